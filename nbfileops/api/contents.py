@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from nbfileops.core.parsing.choices import Choices, folded
 from nbfileops.core.parsing.columns import Notify, joined_column
 from nbfileops.core.parsing.joining import by_name
 from nbfileops.core.parsing.parts import Column, Part, RefusedError
+from nbfileops.core.parsing.serials import name_serials
 from nbfileops.core.partitions import partition_columns
 from nbfileops.stores.entries import TEXT
 
@@ -33,7 +35,7 @@ def joined(parts: Sequence[Part], choices: Choices, say: Notify) -> pd.DataFrame
     columns = {}
     for name, pieces in by_name(parts, choices, say).items():
         parts[0].spend(0)
-        columns[name] = _series(joined_column(name, pieces, parts, choices, say))
+        columns[name] = _series(_column(name, pieces, parts, choices, say))
     if not columns and not any(part.count for part in parts):
         columns = {choices.renamed(name): pd.Series(dtype=STRING) for name in choices.columns}
     return pd.DataFrame(columns, pd.RangeIndex(sum(part.count for part in parts)), copy=False)
@@ -45,7 +47,7 @@ def fields(parts: Sequence[Part], choices: Choices, say: Notify) -> pd.DataFrame
     for name, pieces in by_name(parts, choices, say).items():
         messages: list[str] = []
         try:
-            values = joined_column(name, pieces, parts, choices, messages.append)
+            values = _column(name, pieces, parts, choices, messages.append)
         except RefusedError as refused:
             messages = [refused.faults[min(refused.faults)].message]
             values = joined_column(name, pieces, parts, replace(choices, dtype={"": "string"}), say)
@@ -64,6 +66,15 @@ def add_partitions(parts: Sequence[Part]) -> None:
         for part, value in zip(parts, values, strict=True):
             part.names.append(name)
             part.add(name, Column("typed", pa.repeat(value, part.count)))
+
+
+def _column(
+    name: str, pieces: Sequence[Column | None], parts: Sequence[Part], choices: Choices, say: Notify
+) -> pa.ChunkedArray | list[Any]:
+    values = joined_column(name, pieces, parts, choices, say)
+    if not isinstance(values, list) and not choices.dtype_of(name):
+        name_serials(name, values, next(compress(parts, pieces)), say)
+    return values
 
 
 def _series(values: pa.ChunkedArray | list[Any]) -> "pd.Series[Any]":

@@ -15,6 +15,7 @@ from nbfileops.api.options import FILE, SWITCH, Kind, choice, option, several, t
 from nbfileops.core.parsing.choices import Choices
 from nbfileops.core.parsing.columns import DTYPES
 from nbfileops.core.parsing.formats import COMPRESSIONS, PARSERS
+from nbfileops.core.parsing.serials import EPOCHS
 from nbfileops.stores.errors import error
 
 _DTYPE_NAMES = {name: name for name in DTYPES} | {
@@ -89,6 +90,8 @@ def _date_format(value: object) -> str:
     raise ValueError("takes a strptime format such as %d/%m/%Y")
 
 
+_SYSTEMS = choice(*EPOCHS)
+DATE_SYSTEM = replace(_SYSTEMS, convert=lambda value: _SYSTEMS.convert(str(value)))
 NAME = text("NAME")
 NAMES = _listed("A,B", _items)
 
@@ -117,9 +120,13 @@ class ReadOptions(CheckpointOptions):
     encoding: str = option(
         Kind("NAME", _encoding), "The encoding of text files that are not UTF-8.", "utf-8"
     )
+    force_encoding: bool = option(SWITCH, "Apply --encoding even to what reads as UTF-8.")
     delimiter: str | None = option(Kind("CHAR", _delimiter), "What separates the fields of a row.")
     decimal: str | None = option(choice(".", ","), "The decimal mark of numbers.")
     date_format: str | None = option(Kind("FORMAT", _date_format), "The form of dates: %d/%m/%Y.")
+    serial_dates: str | None = option(
+        DATE_SYSTEM, "Numbers among dates are a spreadsheet's days, in this date system."
+    )
     skip_rows: int | None = option(whole_number(0), "Rows above the header, blank ones included.")
     unit_rows: int | None = option(whole_number(0), "Rows between the header and the data.")
     skip_footer: int | None = option(whole_number(0), "Rows below the data, not counting blanks.")

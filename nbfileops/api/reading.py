@@ -27,7 +27,6 @@ from nbfileops.core.files.choosing import Choice, File, choose
 from nbfileops.core.files.loading import Loader
 from nbfileops.core.parsing.budget import Budget
 from nbfileops.core.parsing.parts import Part, RefusedError
-from nbfileops.core.run import Progress
 from nbfileops.core.sources import Source
 from nbfileops.stores.errors import FileOpsError, error
 
@@ -153,7 +152,9 @@ class Reading:
             (at, f.location, f.entry) for at, f in enumerate(self._files) if f.entry and not f.fault
         ]
         size = sum(entry.size for _, place, entry in ready if loader.takes_whole(place, entry))
-        progress = self.run.progress = Progress("Reading", total_files=len(ready), total_bytes=size)
+        progress = self.run.progress  # The bar holds this one.
+        progress.activity, progress.files, progress.bytes = "Reading", 0, 0
+        progress.total_files, progress.total_bytes = len(ready), size
 
         async def load(number: int) -> None:
             at, location, entry = ready[number]

@@ -156,6 +156,8 @@ def test_reading_in_blocks_changes_no_result(folder, monkeypatch, capsys, flaw, 
     clean = text.getvalue()
     monkeypatch.setattr(delimited, "BLOCK", 200)
     monkeypatch.setattr(delimited, "SAMPLE_SIZE", 64)
+    monkeypatch.setattr(grids, "FIRST_BATCH", 1)
+    monkeypatch.setattr(grids, "BATCH", 3)
     content = clean + flaw if is_last else clean.replace("k120,", f"{flaw}k120,")
     tables, add_table = [], grids.Grid.add_table
     monkeypatch.setattr(grids.Grid, "add_table", lambda *a: tables.append(a) or add_table(*a))

@@ -12,6 +12,7 @@ class Choices:
     parser: str | None = None
     compression: str | None = None
     encoding: str = "utf-8-sig"
+    force_encoding: bool = False
     delimiter: str | None = None
     no_quotes: bool = False
     backslash_quotes: bool = False
@@ -30,6 +31,7 @@ class Choices:
     dtype: Mapping[str, str] = field(default_factory=dict)  # Under "", that of all other columns.
     decimal: str | None = None
     date_format: str | None = None
+    serial_dates: str | None = None
     keep_text: bool = False
 
     def renamed(self, name: str) -> str:

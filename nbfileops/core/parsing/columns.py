@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.core.parsing import scans
 from nbfileops.core.parsing.choices import Choices
-from nbfileops.core.parsing.dates import DATE, to_dates
+from nbfileops.core.parsing.dates import DATE, iso_dates, to_dates
 from nbfileops.core.parsing.numbers import CODE, NUMBER, to_numbers
 from nbfileops.core.parsing.parts import Column, Part, RefusedError, shown
+from nbfileops.core.parsing.serials import cure_for_serials, may_be_serials, with_serials
 from nbfileops.core.parsing.texts import Texts
 from nbfileops.stores.entries import TEXT, text
 
@@ -44,7 +46,7 @@ def joined_column(
         piece.values if piece and piece.kind in ("cells", "strings") else pa.nulls(part.count, TEXT)
         for piece, part in zip(pieces, parts, strict=True)
     ]
-    column = pa.concat_arrays(written)
+    column = written[0] if len(written) == 1 else pa.concat_arrays(written)
     kinds = {piece.kind for piece in present}
     is_text = any(piece.kind == "typed" and piece.values.type == TEXT for piece in present)
     converted = None
@@ -56,6 +58,8 @@ def joined_column(
         converted = column
         if "strings" not in kinds:
             converted = _without_empty(_tidied(name, column, say) if tidy else column)
+    if not kinds & {"typed", "objects"} and (converted.null_count < len(converted) or not dtype):
+        return pa.chunked_array([converted])
     slices, start = [], 0
     for piece, part in zip(pieces, parts, strict=True):
         is_own = piece is not None and piece.kind in ("typed", "objects")
@@ -65,8 +69,6 @@ def joined_column(
         return [
             v for each in slices for v in (each if isinstance(each, list) else each.to_pylist())
         ]
-    if "typed" not in kinds and (converted.null_count < len(converted) or not dtype):
-        return pa.chunked_array([converted])
     return _of_one_type(name, slices, parts, dtype)
 
 
@@ -103,7 +105,9 @@ def _converted(
         )
         return texts.spread(pa.nulls(0, DTYPES[dtype or "float"])) if dtype or is_cells else None
     values = None
-    if dtype == "bool" or (not dtype and may_be_numbers and texts.all_match("(?i:true|false)")):
+    if not dtype and may_be_numbers and texts.all_match("(?i:true|false)"):
+        values = pa.array(scans.lengths(texts.values) == len("true"))
+    elif dtype == "bool":
         unfit = ~texts.matching(f"{_TRUE}|{_FALSE}")
         texts.refuse(unfit, f"which is neither true nor false. Give {texts.as_text}.")
         values = pa.array(texts.matching(_TRUE))
@@ -117,6 +121,10 @@ def _converted(
             )
         if dtype and values is not None:
             values = values.cast(DTYPES[dtype], safe=False)
+    if values is None:
+        values = iso_dates(texts, choices.date_format)
+    if values is None and (dates := with_serials(texts, choices, forced=bool(dtype))) is not None:
+        return dates
     if values is None:
         values = to_dates(texts, choices.date_format, forced=bool(dtype))
     if values is None:
@@ -143,13 +151,12 @@ def _explain_text(texts: Texts, may_be_numbers: bool, say: Notify) -> None:
 
 def _tidied(name: str, stored: pa.Array, say: Notify) -> pa.Array:
     """So that values which look equal are equal when grouped or joined."""
-    column = pc.utf8_trim_whitespace(stored)
-    if pc.string_is_ascii(column).false_count:
+    column = scans.trimmed(stored)
+    if (apart := scans.with_marks(column)) is not None:
         # Arrow's own utf8_normalize does not compose in every release.
-        apart = pc.match_substring_regex(column, r"[\pM\x{1160}-\x{11ff}]").fill_null(False)
         composed = [unicodedata.normalize("NFC", v) for v in column.filter(apart).to_pylist()]
         column = pc.replace_with_mask(column, apart, pa.array(composed, TEXT))
-    if changed := stored.filter(pc.not_equal(column, stored)):
+    if column is not stored and (changed := stored.filter(pc.not_equal(column, stored))):
         say(
             f"Column {shown(name)}: trimmed spaces or composed accents in {len(changed):,} of its "
             f"values, such as {shown(changed[0])}. --keep-text keeps them as stored."
@@ -174,9 +181,13 @@ def _of_one_type(
 
     def refuse(at: int) -> None:
         origin = "--dtype asks for" if dtype else f"{parts[filled[0]].url} has"
+        cure = f"Read it as text with --dtype {shown(name)}=string."
+        for numbers, other in ((at, common), (filled[0], slices[at].type)):
+            if pa.types.is_timestamp(other) and may_be_serials(slices[numbers]):
+                cure = f"{cure_for_serials(name, parts[numbers])}, or else string as the type."
         faults[at] = parts[at].refusal(
             f"column {shown(name)} holds {_worded(slices[at].type)}, where {origin} "
-            f"{_worded(common)}. Read it as text with --dtype {shown(name)}=string."
+            f"{_worded(common)}. {cure}"
         )
 
     for at in filled:

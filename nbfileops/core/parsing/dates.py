@@ -28,12 +28,17 @@ _SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|{_DAY}-{_MONTH_NAME}-\d\d){_TIME}"
 DATE = "|".join((_YEAR_FIRST, _NAMED, _DAY_FIRST, _MONTH_FIRST, _SHORT_YEAR))
 
 
-def to_dates(texts: Texts, date_format: str | None, *, forced: bool) -> pa.Array | None:
-    """Timestamps, in UTC where they have zones. None leaves the column as text."""
+def iso_dates(texts: Texts, date_format: str | None) -> pa.Array | None:
+    """The quick way, for a column of which Arrow reads every value."""
     if texts.share(_YEAR_FIRST) == 1 and not (date_format or "").startswith("%Y-%d"):
         for unit, zone in product(("us", "ns"), (None, "UTC")):
             with suppress(pa.ArrowInvalid):
                 return texts.values.cast(pa.timestamp(unit, zone))
+    return None
+
+
+def to_dates(texts: Texts, date_format: str | None, *, forced: bool) -> pa.Array | None:
+    """Timestamps, in UTC where they have zones. None leaves the column as text."""
     if date_format:
         dates = _by_format(texts, date_format)
         fault = f"which does not fit --date-format {date_format}"

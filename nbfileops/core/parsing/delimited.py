@@ -3,10 +3,12 @@
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -19,9 +21,10 @@ from nbfileops.stores.errors import require
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES, SAMPLE_SIZE = 24, 8192
-BLOCK = 4 << 20
+BLOCK = 1 << 20  # It stays in the processor's cache through all passes.
 LONGEST_FIELD = 2**31 - 1
-_QUOTED = re.compile(r'(?<![^,;\t|\n ])"(?:[^"]++|"")*+(?:"|\Z)')
+_QUOTE, _SPACE, _CR, _LF = b'" \r\n'
+_QUOTED = re.compile(r'"(?<![^,;\t|\n ]")(?:[^"]++|"")*+(?:"|\Z)')
 _BACKSLASH_QUOTED = re.compile(r'(?s)"((?:[^"\\]++|\\.)*+)"')
 
 
@@ -91,6 +94,7 @@ class _Splitter:
         self._text, self._delimiter, self._part = text, delimiter, part
         self._number = 0
         self._line = ""
+        self._refused = 0  # How much of what is held must be split row by row.
 
     def rows(self) -> Iterator[Row]:
         choices = self._part.choices
@@ -115,46 +119,70 @@ class _Splitter:
             ) from None
 
     def add_blocks(self, grid: Grid) -> None:
-        """Stops at the first block that needs a closer look. `rows` goes on from there."""
-        while block := self._held.read() + self._text.read(BLOCK) + self._text.readline():
-            lines, quotes = [block], block.count('"')
-            while quotes % 2 and len(lines) < SAMPLE_SIZE and (line := self._text.readline()):
-                lines.append(line)
-                quotes += line.count('"')
-            block = "".join(lines)
+        """Stops at a block that needs a closer look, until `rows` has gone through that."""
+        if self._held.tell() < self._refused:
+            return
+        while block := self._next_block():
             table = self._table(block, grid.width) if len(block) > SAMPLE_SIZE else None
             if table is None or not grid.add_table(table, self._number + 1):
-                self._held = io.StringIO(block, newline="")
+                self._held = io.StringIO(block.decode(), newline="")
+                self._refused = len(self._held.getvalue())
                 return
             self._number += len(table)
+
+    def _next_block(self) -> bytes:
+        """Whole rows as UTF-8, if their quotes are in order."""
+        pieces = [self._held.read(), self._text.read(BLOCK), self._text.readline()]
+        lines = [piece.encode() for piece in pieces]
+        quotes = sum(int(np.count_nonzero(np.frombuffer(b, np.uint8) == _QUOTE)) for b in lines)
+        while quotes % 2 and len(lines) < SAMPLE_SIZE and (line := self._text.readline()):
+            lines.append(line.encode())
+            quotes += line.count('"')
+        return b"".join(lines)
 
     def _lines(self) -> Iterator[str]:
         while line := self._held.readline() or self._text.readline():
             self._line = line
             yield line
 
-    def _table(self, block: str, width: int) -> pa.Table | None:
-        mark = rf"\x{{{ord(self._delimiter):x}}}"
-        field = rf'(?:[^" \r\n{mark}][^"\r\n{mark}]*|"(?:[^"]|"")*")?'
-        if self._part.choices.no_quotes:
-            field = rf"(?:[^ \r\n{mark}][^\r\n{mark}]*)?"
-        texts = pa.array([block], TEXT)
-        is_clean = pc.match_substring_regex(texts, rf"^{field}(?:(?:{mark}|\r?\n){field})*$")
-        # A byte-order mark may start a repeated header. Arrow is not trusted with NULs.
-        if is_clean.false_count or "\ufeff" in block or "\0" in block:
+    def _table(self, block: bytes, width: int) -> pa.Table | None:
+        quoting = not self._part.choices.no_quotes
+        if not self._delimiter.isascii() or not _is_clean(block, ord(self._delimiter), quoting):
             return None
-        names, data = [str(at) for at in range(width)], texts[0].as_buffer()
+        names = [str(at) for at in range(width)]
         try:
             return arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
+                pa.BufferReader(block),
+                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block)),
                 arrow_csv.ParseOptions(
                     delimiter=self._delimiter,
-                    quote_char=not self._part.choices.no_quotes and '"',
+                    quote_char=quoting and '"',
                     newlines_in_values=True,
                     ignore_empty_lines=False,
                 ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
             )
-        except ValueError:  # Uneven rows, or a delimiter beyond ASCII.
+        except ValueError:  # Uneven rows.
             return None
+
+
+def _is_clean(block: bytes, delimiter: int, quoting: bool) -> bool:
+    """Quotes enclose whole fields. Outside them is no leading space and no lone CR."""
+    # A byte-order mark may start a repeated header. Arrow is not trusted with NULs.
+    if b"\0" in block or (BOM_UTF8[:1] in block and BOM_UTF8 in block):
+        return False
+    data = np.frombuffer(b"".join((b"\n", block, b"\n")), np.uint8)
+    is_gap = (data == delimiter) | (data == _LF)
+    is_odd = is_gap[:-1] & (data[1:] == _SPACE)
+    if b"\r" in block:
+        is_odd |= (data[:-1] == _CR) & (data[1:] != _LF)
+    if not quoting or b'"' not in block:
+        return not is_odd.any()
+    quotes = np.flatnonzero(data == _QUOTE)
+    # A doubled quote counts as the end of one quoted stretch and the start of the next.
+    beside = np.concatenate((quotes[::2] - 1, quotes[1::2] + 1))
+    return bool(
+        len(quotes) % 2 == 0
+        and (is_gap[beside] | (data[beside] == _QUOTE) | (data[beside] == _CR)).all()
+        and (np.searchsorted(quotes, np.flatnonzero(is_odd), "right") % 2).all()
+    )

@@ -1,14 +1,11 @@
 """Picks a file's parser, unpacks it within the limit, and words what a library refuses."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
 import zipfile
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import IO, Any
 
@@ -16,6 +13,7 @@ import pyarrow as pa
 
 from nbfileops.core.parsing.choices import Choices
 from nbfileops.core.parsing.delimited import read_csv, read_tsv
+from nbfileops.core.parsing.encodings import not_decoded, spare_unicode
 from nbfileops.core.parsing.parquet import read_parquet
 from nbfileops.core.parsing.parts import Column, Part, shown
 from nbfileops.core.parsing.records import read_json, read_xml
@@ -68,12 +66,6 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
     "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
     "lz4": lambda file: pa.CompressedInputStream(file, "lz4"),
 }
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    **dict.fromkeys((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    **dict.fromkeys((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-}
-FEW_ROWS = 1000
 COMPRESSIONS = (*_UNPACKERS, "zip", "none")
 
 
@@ -112,7 +104,7 @@ def parse(file: IO[bytes], name: str, part: Part) -> None:
             file = io.BufferedReader(_Metered(file, part))
             file = io.BytesIO(file.read()) if parser in ("parquet", "excel") else file
         if part.choices.encoding != Choices.encoding and parser in (*_OF_TEXT, "xml"):
-            file = _spare_unicode(file, part)
+            file = file if part.choices.force_encoding else spare_unicode(file, part)
         if parser in _OF_TEXT:
             newline = "" if part.choices.keep_text and parser in ("csv", "tsv") else None
             _OF_TEXT[parser](io.TextIOWrapper(file, part.choices.encoding, newline=newline), part)
@@ -123,11 +115,7 @@ def parse(file: IO[bytes], name: str, part: Part) -> None:
     except (FileOpsError, MemoryError):
         raise
     except UnicodeDecodeError as fault:
-        around = fault.object[max(fault.start - 12, 0) : fault.end + 12]
-        raise part.refusal(
-            f"it is not {fault.encoding} text near {around!r}. Give --encoding, "
-            "such as cp1252 or utf-16 for a file from Windows, or --compression or --parser."
-        ) from None
+        raise not_decoded(fault, part) from None
     except Exception as fault:  # Each library has errors of its own for a damaged file.
         form = " ".join(filter(None, (compression, parser)))
         cause = " ".join(str(fault).split())[:160] or type(fault).__name__
@@ -135,28 +123,6 @@ def parse(file: IO[bytes], name: str, part: Part) -> None:
             f"it cannot be read as {form}: {cause!r}. "
             "If it is whole, give --parser or --compression."
         ) from None
-
-
-def _spare_unicode(file: Any, part: Part) -> IO[bytes]:
-    """--encoding would garble a file that shows itself to be Unicode, and raise no error."""
-    if part.choices.rows and part.choices.rows <= FEW_ROWS:
-        file = io.BufferedReader(file, FEW_ROWS << 10)
-        data = file.peek()
-        is_whole = len(data) < FEW_ROWS << 10
-    else:
-        data, is_whole = file.read(), True
-        file = io.BytesIO(data)
-    own = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    # UTF-16 without a mark has NULs, and ISO-2022 has escapes; both may pass for UTF-8.
-    if not own and b"\0" not in data and not (data.isascii() and b"\x1b" in data):
-        with suppress(UnicodeDecodeError):
-            codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
-            own = Choices.encoding if is_whole or not data.isascii() else None
-    if own and own != part.choices.encoding:
-        if not data.isascii():
-            part.notices.append(f"{part.url} is {own.removesuffix('-sig')}, and was read as that.")
-        part.choices = replace(part.choices, encoding=own)
-    return file  # type: ignore[no-any-return]
 
 
 def _only_member(file: IO[bytes], part: Part) -> tuple[str, IO[bytes]]:

@@ -3,24 +3,26 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.core.parsing import scans
 from nbfileops.core.parsing.headers import (
     HEAD_ROWS,
     Row,
+    check_not_repeated,
     filled,
     header_hint,
     split_header,
     tops_values,
 )
 from nbfileops.core.parsing.parts import Column, Part, shown
-from nbfileops.stores.entries import TEXT
+from nbfileops.stores.entries import TEXT, text
 
-BATCH = 4000
+FIRST_BATCH, BATCH = 128, 4000  # For fewer rows, reading in bulk is not worth its start.
 _TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|合計|合计)\s*:?")
 
 
@@ -29,7 +31,7 @@ def read_grid(
 ) -> None:
     """With `even`, rows must agree in length: in a delimited file any other is cut or shifted.
 
-    `in_bulk` may add the rows that follow the first few, in place of `rows`.
+    Between batches, `in_bulk` may add the rows that come next, in place of `rows`.
     """
     choices = part.choices
     empty: list[Row] = []
@@ -41,16 +43,20 @@ def read_grid(
         return
     names, below = split_header(head, part)
     grid = Grid(names, head, below, part, even)
-    if in_bulk and len(head) >= HEAD_ROWS and not (choices.rows or choices.skip_footer):
-        grid.add(below)
-        in_bulk(grid)
-        below = []
     remaining = islice(chain(below, body), choices.rows)
-    while batch := list(islice(remaining, BATCH)):
+    if choices.rows or choices.skip_footer:
+        in_bulk = None
+    size = max(len(below), FIRST_BATCH) if in_bulk else BATCH
+    while batch := list(islice(remaining, size)):
         grid.add(batch)
+        if in_bulk and len(batch) == size:
+            in_bulk(grid)
+        size = BATCH
     if len(grid.last) == 2 and choices.skip_footer is None and grid.count != choices.rows:
         _check_no_footer(grid.last, names, part)
     grid.finish()
+    if part.header_unproven:
+        check_not_repeated(head[len(head) - len(below) - 1][0], part)
     _name_empty_rows(empty, part)
 
 
@@ -97,7 +103,16 @@ def _check_no_footer(last: list[Row], names: list[str], part: Part) -> None:
 
 
 def _is_filled(cells: pa.Array) -> np.ndarray:
-    return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(cells))) > 0
+    return scans.lengths(scans.trimmed(cells)) > 0
+
+
+def _some_row(tests: Iterable[np.ndarray]) -> bool:
+    """Whether one passes the tests of all columns. The first column mostly settles that."""
+    return all(passed.any() for passed in accumulate(tests, np.logical_and))
+
+
+def _whole(chunks: list[pa.Array]) -> pa.Array:
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays([pa.nulls(0, TEXT), *chunks])
 
 
 class Grid:
@@ -134,30 +149,32 @@ class Grid:
         if self._length is not None:
             self._check_even(batch, (lengths != self._length) | (lengths < width))
         self._part.spend(8 * int(np.maximum(width - lengths, 0).sum()))
-        for at, chunks in self._chunks.items():
-            chunks.append(cells.take(pa.array(starts + at, mask=lengths <= at)))
+        wanted = np.array(list(self._chunks), np.int64)[:, None]
+        by_column = cells.take(
+            pa.array((starts + wanted).ravel(), mask=(lengths <= wanted).ravel())
+        )
+        for at, chunks in enumerate(self._chunks.values()):
+            chunks.append(by_column.slice(at * len(batch), len(batch)))
         self._numbers.append(np.array([number for number, _ in batch], np.int64))
 
     def add_table(self, table: pa.Table, first_number: int) -> bool:
         """Adds nothing where `add` would drop or refuse a row."""
-        columns, names = [column.combine_chunks() for column in table.columns], self._names
+        columns, names = [_whole(column.chunks) for column in table.columns], self._names
         if len(columns) < len(names):
             return False
-        is_filled = np.array([_is_filled(column) for column in columns])
-        used = np.asarray(is_filled.any(axis=1))
-        if not is_filled.any(axis=0).all() or used[len(names) :].any():
+        unnamed = (at for at in range(len(columns)) if at >= len(names) or not names[at])
+        used, allowed = [at for at in unnamed if _is_filled(columns[at]).any()], self._allowed()
+        if any(at >= len(names) or not allowed[at] for at in used):
             return False
-        if (used[: len(names)] & ~np.array(self._allowed())).any():
+        if _some_row(~_is_filled(column) for column in columns):
             return False
         if self._header and len(names) > 1:
-            repeats = (
-                np.asarray(pc.equal(*pair)) for pair in zip(columns, self._header, strict=False)
-            )
-            if np.all(list(repeats), axis=0).any():
+            pairs = zip(columns, self._header, strict=False)
+            if _some_row(np.asarray(pc.equal(column, text(name))) for column, name in pairs):
                 return False
         self._part.spend(0)
         self.count += len(table)
-        self._used |= used[: len(names)]
+        self._used[used] = True
         for at, chunks in self._chunks.items():
             chunks.append(columns[at])
         self._numbers.append(np.arange(len(table)) + first_number)
@@ -175,8 +192,7 @@ class Grid:
             if self._names[at] or self._used[at]:
                 part.names.append(label)
                 if at in self._chunks:
-                    values = pa.concat_arrays([pa.nulls(0, TEXT), *self._chunks.pop(at)])
-                    part.add(label, Column("cells", values))
+                    part.add(label, Column("cells", _whole(self._chunks.pop(at))))
 
     def _without_headers(self, batch: list[Row]) -> list[Row]:
         """Files that were put end to end repeat theirs, with any byte-order mark."""

@@ -2,11 +2,15 @@
 
 import re
 
+import pyarrow.compute as pc
+
 from nbfileops.core.parsing.choices import tidied
 from nbfileops.core.parsing.dates import DATE
 from nbfileops.core.parsing.numbers import NUMBER
 from nbfileops.core.parsing.parts import Part, shown
 from nbfileops.core.parsing.texts import MISSING
+from nbfileops.stores.entries import text
+from nbfileops.stores.errors import FileOpsError
 
 Row = tuple[int, list[str]]  # With its number, from 1.
 
@@ -14,6 +18,16 @@ HEAD_ROWS = 30
 
 _NUMBER, _DATE = re.compile(NUMBER, re.ASCII), re.compile(DATE, re.ASCII)
 _YEAR = re.compile(r"(19|20)\d\d")
+_TRUTHS = ("true", "false")
+_KINDS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"[^@\s]+@[^@\s.]+\.[^@\s]+",  # An e-mail address.
+        r"([a-z][a-z\d]*://|www\.|/|[a-z]:\\|\\\\).+",  # A URL or a full path.
+        r"[\da-f][\da-f:-]{15,}",  # A hash, a UUID or a MAC address.
+        r"true|false|yes|no",
+    )
+]
 
 
 def filled(cells: list[str]) -> list[str]:
@@ -32,8 +46,10 @@ def split_header(head: list[Row], part: Part) -> tuple[list[str], list[Row]]:
     number, cells = head[start]
     below = head[start + 1 :]
     # A blank last name counts where its column is full: a shifted row alone would not fill it.
-    full = min((_reach(row) for _, row in below), default=0) if len(below) > 1 else 0
-    names = [tidied(cell) for cell in cells[: max(_reach(cells), full)]]
+    width = _reach(cells)
+    if width < len(cells) and len(below) > 1:
+        width = max(width, min(_reach(row) for _, row in below))
+    names = [tidied(cell) for cell in cells[:width]]
     if choices.skip_rows is None:
         _check_is_header(names, number, below, part)
     if start:
@@ -76,30 +92,73 @@ def tops_values(names: list[str], below: list[Row]) -> bool:
     return has_numbers and len(filled(names)) > max(len(names) / 2, 1)
 
 
+def check_not_repeated(number: int, part: Part) -> None:
+    """After the rows are in. Once may be chance, as in a table that lists field names."""
+    counts = {
+        name: pc.equal(column.values, text(name)).true_count
+        for name in part.names
+        if (column := part.columns.get(part.choices.renamed(name)))
+    }
+    if sum(counts.values()) >= min(len(part.names), 2):
+        name = max(counts, key=counts.__getitem__)
+        raise _may_be_data(f"{shown(name)}, which recurs below it", number, part)
+
+
 def _check_is_header(names: list[str], number: int, below: list[Row], part: Part) -> None:
-    columns = [
-        [cell for _, row in below for cell in filled(row[at : at + 1])] for at in range(len(names))
-    ]
     values = [
         name
-        for name, column in zip(names, columns, strict=True)
-        if _is_value(name) and not (_DATE.fullmatch(name) and _are_numbers(column))
+        for at, name in enumerate(names)
+        if _is_value(name) and not (_DATE.fullmatch(name) and _are_numbers(_column(below, at)))
     ]
     if _are_labels(values, names):
         return
-    part.header_unproven = bool(below) and not any(map(_are_values, columns))
-    if part.header_unproven and all(filled(row) != filled(names) for _, row in below):
-        values += [
-            name
-            for name, column in zip(names, columns, strict=True)
-            if 1 < column.count(name) < len(column)
-        ]
     if values:
-        raise part.refusal(
-            f"row {number} holds {shown(values[0])}, so it may be data and no header. Give "
-            f"--no-header or --names if so, and else the rows above the header: "
-            f"--skip-rows {number - 1}."
-        )
+        raise _may_be_data(shown(values[0]), number, part)
+    part.header_unproven = bool(below) and not any(
+        _heads_values(name, _column(below, at)) for at, name in enumerate(names)
+    )
+    for at, name in enumerate(names if part.header_unproven else ()):
+        if _has_shape_of(name, [cell for cell in _column(below, at) if cell != name]):
+            raise _may_be_data(f"{shown(name)}, shaped like the values below it", number, part)
+
+
+def _may_be_data(what: str, number: int, part: Part) -> FileOpsError:
+    return part.refusal(
+        f"row {number} holds {what}, so it may be data and no header. Give --no-header or --names "
+        f"if so, and else the rows above the header: --skip-rows {number - 1}."
+    )
+
+
+def _column(rows: list[Row], at: int) -> list[str]:
+    cells = (row[at].strip() for _, row in rows if at < len(row))
+    return [cell for cell in cells if cell not in MISSING]
+
+
+def _heads_values(name: str, cells: list[str]) -> bool:
+    """A word above numbers, dates or truth values is surely a name."""
+    if name.lower() in _TRUTHS or (name and name in MISSING):
+        return False
+    return 2 * sum(_is_value(cell) or cell.lower() in _TRUTHS for cell in cells) > len(cells)
+
+
+def _has_shape_of(name: str, cells: list[str]) -> bool:
+    """Only shapes that names lack count: any word looks like any other, and col1 like val1."""
+    if kind := next((kind for kind in _KINDS if kind.fullmatch(name)), None):
+        alike = sum(bool(kind.fullmatch(cell)) for cell in cells)
+    elif digits := sum(map(str.isdecimal, name)):
+        shapes = (_without_numbers, _layout) if digits > 1 else (_without_numbers,)
+        alike = max(list(map(shape, cells)).count(shape(name)) for shape in shapes)
+    else:
+        return False
+    return 2 * alike > len(cells)
+
+
+def _without_numbers(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _layout(cell: str) -> str:
+    return re.sub(r"[^\W\d]", "a", re.sub(r"\d", "0", cell))
 
 
 def _are_labels(values: list[str], names: list[str]) -> bool:
@@ -111,10 +170,6 @@ def _are_labels(values: list[str], names: list[str]) -> bool:
 
 def _are_numbers(cells: list[str]) -> bool:
     return any(map(_NUMBER.fullmatch, cells)) and not any(map(_DATE.fullmatch, cells))
-
-
-def _are_values(cells: list[str]) -> bool:
-    return any(_is_value(cell) or cell.lower() in ("true", "false") for cell in cells)
 
 
 def _check_no_units(names: list[str], rows: list[Row], part: Part) -> None:

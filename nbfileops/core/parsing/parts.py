@@ -31,6 +31,7 @@ class Part:
     columns: dict[str, Column] = field(default_factory=dict)  # By new name.
     row_numbers: npt.NDArray[np.int64] | None = None  # As a spreadsheet would show them.
     semicolons: bool = False  # As saved where the decimal mark is a comma.
+    date_system: str = "1900"  # That of its serial dates, where a workbook states another.
     header_unproven: bool = False  # Its first row looks like the rest, which is all text.
     notices: list[str] = field(default_factory=list)
 

@@ -8,6 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.core.parsing import scans
 from nbfileops.core.parsing.parts import Part, RefusedError, shown
 from nbfileops.stores.entries import TEXT
 
@@ -18,22 +19,26 @@ MISSING = (
     *("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "-NaN", "-nan", "NaT"),
     *("NULL", "null", "None", "\\N"),
 )
+_LONGEST_MISSING = max(map(len, MISSING))
 SAMPLE = 200
 
 
 class Texts:
     def __init__(self, name: str, column: pa.Array, parts: Sequence[Part]) -> None:
         self.name, self.parts = name, parts
-        trimmed = pc.utf8_trim_whitespace(column)
-        self._filled = pc.invert(pc.is_in(trimmed, pa.array([*MISSING, None], TEXT)))
-        self.values = trimmed.filter(self._filled) if self._filled.false_count else trimmed
+        trimmed = scans.trimmed(column)
+        self.values = trimmed
+        self._filled = np.ones(len(column), bool)
+        if trimmed.null_count or (scans.lengths(trimmed) <= _LONGEST_MISSING).any():
+            self._filled = ~np.asarray(pc.is_in(trimmed, pa.array([*MISSING, None], TEXT)))
+            self.values = trimmed if self._filled.all() else trimmed.filter(self._filled)
 
     def matching(self, pattern: str) -> Mask:
         return _matching(self.values, pattern)
 
     def all_match(self, pattern: str) -> bool:
         """A sample spares most columns the whole test."""
-        return self.share(pattern) == 1 and bool(self.matching(pattern).all())
+        return self.share(pattern) == 1 and scans.all_match(self.values, pattern)
 
     def share(self, pattern: str) -> float:
         """How much of a sample matches."""
@@ -48,15 +53,16 @@ class Texts:
 
     def spread(self, converted: pa.Array) -> pa.Array:
         """Back among the missing values."""
-        if not self._filled.false_count:
+        if len(self.values) == len(self._filled):
             return converted
-        filled = np.asarray(self._filled)
-        return converted.take(pa.array(np.cumsum(filled) - 1, mask=~filled))
+        return converted.take(pa.array(np.cumsum(self._filled) - 1, mask=~self._filled))
+
+    def part_of_first(self, among: Mask) -> Part:
+        return self.parts[int(self._files[np.argmax(among)])]
 
     def first(self, among: Mask) -> str:
         """Where the first of them is, for a message."""
-        at = int(np.argmax(among))
-        return f"{self.parts[self._files[at]].url}: {self._described(at)}"
+        return f"{self.part_of_first(among).url}: {self._described(int(np.argmax(among)))}"
 
     def refuse(self, unfit: Mask, cause_and_cure: str) -> None:
         """Raises for every file that holds one of them."""
@@ -73,8 +79,7 @@ class Texts:
     @property
     def as_text(self) -> str:
         """The option that leaves this column alone."""
-        word = self.name if self.name.isidentifier() else shown(self.name)
-        return f"--dtype {word}=string"
+        return dtype_option(self.name, "string")
 
     def _described(self, at: int) -> str:
         file = self._files[at]
@@ -88,7 +93,7 @@ class Texts:
 
     @cached_property
     def _positions(self) -> npt.NDArray[np.int64]:
-        return np.flatnonzero(np.asarray(self._filled))
+        return np.flatnonzero(self._filled)
 
     @cached_property
     def _starts(self) -> npt.NDArray[np.int64]:
@@ -97,6 +102,10 @@ class Texts:
     @cached_property
     def _files(self) -> npt.NDArray[np.int64]:
         return np.searchsorted(self._starts, self._positions, side="right") - 1
+
+
+def dtype_option(name: str, dtype: str) -> str:
+    return f"--dtype {name if name.isidentifier() else shown(name)}={dtype}"
 
 
 def _matching(values: pa.Array, pattern: str) -> Mask:

@@ -14,6 +14,8 @@ from nbfileops.core.parsing.parts import Part, shown
 from nbfileops.stores.errors import require, suggestion
 
 _ZERO_PADDED = re.compile(r"0[0\\ -]*0")
+# Built-in formats of Chinese, Japanese, Korean and Thai Excel, which openpyxl takes for numbers.
+_ASIAN_DATES = {*range(27, 37), *range(50, 59), *range(71, 79), 81}
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
 
 
@@ -27,6 +29,10 @@ def read_workbook(file: IO[bytes], part: Part) -> None:
     # The zip reader gives no more of a member than its stated size.
     part.spend(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
     with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+        part.date_system = "1904" if book.epoch.year == 1904 else "1900"
+        book._date_formats |= {
+            at for at, style in enumerate(book._cell_styles) if style.numFmtId in _ASIAN_DATES
+        }
         sheet = _chosen_sheet(book, part)
         if sheet is None:
             return
