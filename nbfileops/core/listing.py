@@ -11,6 +11,7 @@ from nbfileops.core.patterns import Pattern
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Matcher, Selection
 from nbfileops.core.sources import Reading, Source
+from nbfileops.core.spellings import spellings
 from nbfileops.core.walk import Walk
 from nbfileops.stores.entries import Entry, text, to_batch
 from nbfileops.stores.errors import FileOpsError, error
@@ -113,6 +114,13 @@ async def interpret(source: Source, selection: Selection, run: Run) -> Location 
         paths = found.entries["path"]
         if found.failures or (len(paths) and not any(_holds_all(name, paths) for name in names)):
             meant.append(found)
+    folders = [each.folder for each in meant if isinstance(each, Found)]
+    if len(folders) > 1 and len({folder.path.casefold() for folder in folders}) == 1:
+        raise error(
+            "ambiguous",
+            f"{source} has matches in both {folders[0]} and {folders[1]}. "
+            "Drop --ignore-case for one of them, or pass the rows of %fbrowse for all.",
+        )
     if len(meant) > 1:
         raise error(
             "ambiguous",
@@ -143,19 +151,22 @@ async def _readings(
             unsure.append(reading.location)
             missing = missing or reading.location.store.not_found(reading.location.path)
             continue
-        # A pattern that matches its own text walks past that name, which spares asking for it.
-        in_reach = _walks_past(reading, literal) and selection.limit is None
-        watch_for = literal.path.removesuffix("/") if in_reach else None
-        matcher = Matcher(reading.location.path, reading.pattern, selection)
-        walk = Walk(reading.location, matcher, run, on_batch, watch_for)
-        try:
-            matches.append(await walk.found())
-        except FileOpsError as fault:
-            if fault.code not in NOT_THERE and not (matches and fault.code == "unsafe_name"):
-                raise
-            missing = missing or fault
-        if in_reach and not walk.met_watched and literal in unsure:
-            unsure.remove(literal)
+        folders = await spellings(reading, run) if selection.ignore_case else [reading.location]
+        for folder in folders:
+            # A pattern that matches its own text walks past that name, which spares asking for it.
+            in_reach = folder == reading.location and _walks_past(reading, literal)
+            in_reach = in_reach and selection.limit is None
+            watch_for = literal.path.removesuffix("/") if in_reach else None
+            matcher = Matcher(folder.path, reading.pattern, selection)
+            walk = Walk(folder, matcher, run, on_batch, watch_for)
+            try:
+                matches.append(await walk.found())
+            except FileOpsError as fault:
+                if fault.code not in NOT_THERE and not (matches and fault.code == "unsafe_name"):
+                    raise
+                missing = missing or fault
+            if in_reach and not walk.met_watched and literal in unsure:
+                unsure.remove(literal)
     for location in unsure:
         if await _exists(location, run):
             names.append(location)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from nbfileops.core.patterns import SPECIAL, Pattern
 from nbfileops.stores.addresses import WINDOWS, root_length
@@ -10,7 +11,8 @@ from nbfileops.stores.locations import PROJECT, SHORTHAND, Location
 from nbfileops.stores.secrets import redact
 
 
-@dataclass(frozen=True, slots=True)
+# A frame gives a `Row` and a `Source` for each file, and frozen ones take far longer to make.
+@dataclass(slots=True)
 class Row:
     """What a frame's row says about its file. An item of a list or Series says nothing."""
 
@@ -22,7 +24,7 @@ class Row:
     status: str | None = None
     operation: str | None = None
     target: str | None = None
-    target_account: str | None = None
+    target_account: str | None = None  # `NO_ACCOUNT` where an operation left it blank.
     filter: str | None = None
     has_target_column: bool = False
 
@@ -31,9 +33,18 @@ class Row:
 class Reading:
     location: Location  # With a pattern: the last folder without special characters.
     pattern: Pattern | None = None
+    # The last folders of `location`, as far as the text itself spells them. The working folder,
+    # the home folder and an account's own folder are not among them.
+    typed: tuple[str, ...] = ()
+
+    @property
+    def top(self) -> Location:
+        """The folder above the typed ones."""
+        below = "".join(f"{name}/" for name in self.typed)
+        return self.location.at(self.location.path.removesuffix(below))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Source:
     location: Location  # With every character taken as it stands.
     others: tuple[Reading, ...] = ()  # With special characters obeyed; the usual reading first.
@@ -88,8 +99,15 @@ def read_text(
                 f"{shown} has ., .. or a path's start after its first wildcard or brace, where "
                 "they match nothing. Write it without them, or use --literal for a name.",
             )
-        others.append(Reading(base, below))
+        others.append(Reading(base, below, _typed_folders(text[start:cut] + folder, base)))
     return Source(location, tuple(others), malformed, shown=shown)
+
+
+def _typed_folders(text: str, base: Location) -> tuple[str, ...]:
+    typed = [name for name in text.split("/") if name not in ("", ".")]
+    names = base.path.removeprefix(base.store.account.path).split("/")[:-1]
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(typed[::-1], names[::-1], strict=False))
+    return tuple(name for name, _ in same)[::-1]
 
 
 def _folder_cuts(text: str, start: int, specials: list[int]) -> Iterator[int]:

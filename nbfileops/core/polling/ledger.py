@@ -45,8 +45,8 @@ class Ledger:
             return
         places = defaultdict(list)
         for lookout in self._lookouts:
-            for reading in lookout.readings:
-                places[reading.location.account].append(reading.location.url)
+            for top in lookout.tops:
+                places[top.account].append(top.url)
         noted = "new" not in self._rules.events
         parts = [
             self._checkpoint.under(account, commonprefix(urls), noted=noted)
@@ -55,7 +55,11 @@ class Ledger:
         self._known = pa.concat_tables([self._known, *parts])
 
     def knows_any_under(self, url: str) -> bool:
-        return bool(pc.any(pc.starts_with(self._known["path"], url)).as_py())
+        return bool(self._under(url).any())
+
+    def _under(self, url: str) -> versions.Mask:
+        any_case = any(lookout.ignores_case for lookout in self._lookouts)
+        return as_mask(pc.starts_with(self._known["path"], url, ignore_case=any_case))
 
     def begin(self, baseline: pa.Table) -> None:
         """Take these files as dealt with, unless the checkpoint has been used before."""
@@ -113,8 +117,8 @@ class Ledger:
         if still_there == self._known.num_rows:
             return combined([])
         absent = ~versions.among(self._known, files)
-        for spot in {lookout.blind_spot for lookout in self._lookouts} - {None}:
-            absent &= ~as_mask(pc.starts_with(self._known["path"], spot))
+        for spot in filter(None, {lookout.blind_spot for lookout in self._lookouts}):
+            absent &= ~self._under(spot)
         gone = where(self._known, absent)
         self._known = where(self._known, ~absent)
         if "deleted" not in self._rules.events:

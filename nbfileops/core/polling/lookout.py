@@ -56,6 +56,7 @@ class Lookout:
         self.given_up = False
         self.missing: FileOpsError | None = None  # At the latest look.
         self.has_had_folder = False
+        self.ignores_case = selection.ignore_case
         self._selection, self._run = selection, run
 
     @property
@@ -67,6 +68,11 @@ class Lookout:
         """The folder that must exist for anything to be found."""
         location = self.readings[0].location
         return location if location.is_folder else location.parent
+
+    @property
+    def tops(self) -> list[Location]:
+        """The path of whatever a look finds starts with one of these."""
+        return [each.top if self._varies(each) else each.location for each in self.readings]
 
     @property
     def blind_spot(self) -> str | None:
@@ -104,7 +110,7 @@ class Lookout:
         for reading in self.readings:
             location = reading.location
             account = pc.equal(files["account"].fill_null(""), text(location.account or ""))
-            near = files.filter(pc.and_(account, pc.starts_with(files["path"], location.url)))
+            near = files.filter(pc.and_(account, self._lie_under(files, reading)))
             if not near.num_rows:
                 continue
             columns = {name: near[name] for name in versions.VERSION}
@@ -112,11 +118,22 @@ class Lookout:
             entries = results.table(ENTRIES, near.num_rows, {**columns, "type": "file"})
             itself = entries.filter(pc.equal(entries["path"], text(location.path)))
             folder = location.as_folder()
-            below = entries.filter(pc.starts_with(entries["path"], folder.path))
+            inside = pc.starts_with(entries["path"], folder.path, ignore_case=self._varies(reading))
+            below = entries.filter(inside)
             matcher = Matcher(folder.path, reading.pattern or usual, selection)
             kept = pa.Table.from_batches(map(matcher.keep, below.to_batches()), ENTRIES)
             parts += [self._rows(Found(location.parent, itself)), self._rows(Found(folder, kept))]
         return parts
+
+    def _varies(self, reading: Reading) -> bool:
+        return self.ignores_case and bool(reading.typed)
+
+    def _lie_under(self, files: pa.Table, reading: Reading) -> pa.ChunkedArray:
+        url = reading.location.url
+        if not self._varies(reading):
+            return pc.starts_with(files["path"], url)
+        in_any_case = pc.starts_with(files["path"], url, ignore_case=True)
+        return pc.and_(in_any_case, pc.starts_with(files["path"], reading.top.url))
 
     async def _find(self) -> list[Found]:
         try:
