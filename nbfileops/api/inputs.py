@@ -1,28 +1,29 @@
 """Turns what a command was given (text, paths, lists, frames) into sources."""
 
+import gc
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import pandas as pd
 
 from nbfileops.api.common import CommonOptions
+from nbfileops.api.locating import Locator
 from nbfileops.api.options import DURATION, setting
 from nbfileops.api.quantities import counted
+from nbfileops.api.row_accounts import check_account, note_use
 from nbfileops.api.settings import settings
 from nbfileops.api.typed import Typed
 from nbfileops.core.run import Run
 from nbfileops.core.sources import Row, Source, read_text
-from nbfileops.stores.errors import error
+from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import NO_ACCOUNT, Location, Resolver
 
 Locations = str | os.PathLike[str] | Typed | pd.DataFrame | Iterable[str | os.PathLike[str]]
 
 _Given = tuple[object, str | None, Row]  # A path, its account, and the rest of its row.
-_PLAIN_NAME = re.compile(r"(?!\.\.?$)[^\\]+")
 _TEXT_COLUMNS = (  # In the order of `Row`.
     *("etag", "type", "relative_path", "status", "operation"),
     *("target", "target_account", "filter"),
@@ -67,7 +68,10 @@ def gather(
     """
     inputs = Inputs()
     frames = []
-    resolve = partial(one_location, resolver=resolver, account=options.account, anon=options.anon)
+
+    def resolve(value: object) -> Location:
+        return note_use(one_location(value, resolver, options.account, options.anon))
+
     for value in values:
         if isinstance(value, str | Typed):
             typed = value if isinstance(value, Typed) else Typed.inserted_string(value)
@@ -82,8 +86,7 @@ def gather(
             frames.append(_checked(value.to_frame().T))  # One row, as from `df.iloc[0]`.
         elif isinstance(value, Iterable) and not isinstance(value, bytes | Mapping):
             inputs.collection = True
-            locations = dict.fromkeys(resolve(item) for item in value if not _is_blank(item))
-            inputs.sources += [Source(location, row=Row()) for location in locations]
+            inputs.sources += _list_sources(value, resolve, resolver)
         else:
             raise error(
                 "bad_input", f"A location is text, a Path, a list or a frame, not {_kind(value)}."
@@ -124,23 +127,51 @@ def _checked(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def _list_sources(
+    items: Iterable[object], resolve: Callable[[object], Location], resolver: Resolver
+) -> list[Source]:
+    locate, row = Locator(lambda item, _: resolve(item), resolver).locate, Row()
+    given = items.tolist() if isinstance(items, pd.Series) else list(items)
+    with _collector_paused():
+        locations = dict.fromkeys(locate(item, None) for item in given if not _is_blank(item))
+        return [Source(location, row=row) for location in locations]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's search for cycles would go through a growing heap of rows again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def _frame_sources(
     rows: Iterable[_Given], options: CommonOptions, resolver: Resolver, run: Run
 ) -> list[Source]:
     latest: dict[tuple[object, ...], Source] = {}
-    resolve = partial(one_location, resolver=resolver, anon=options.anon)
-    resolve_folder = cache(resolve)
 
-    def locate(path: object, account: str | None) -> Location:
-        """With the account known, a plain name adds nothing to what its folder says."""
-        if account is not None and isinstance(path, str):
-            folder, slash, name = path.rpartition("/")
-            if folder.count("/") > 2 and name.isprintable() and _PLAIN_NAME.fullmatch(name):
-                parent = resolve_folder(folder + slash, account=account)
-                if parent.path:
-                    return Location(parent.store, parent.path + name)
-        return resolve(path, account=account)
+    def resolve(path: object, account: str | None) -> Location:
+        if options.account is not None or account is None:
+            return note_use(one_location(path, resolver, options.account, options.anon))
+        try:
+            location = one_location(path, resolver, account, options.anon)
+        except FileOpsError as fault:
+            if fault.code != "bad_account" or account not in resolver.accounts:
+                raise
+            raise error(
+                "bad_account",
+                f"The row for {path} has the account {account}, which is for "
+                f"{resolver.accounts[account].url}. Drop the frame's account column.",
+            ) from None
+        check_account(location, resolver, "account")
+        return location
 
+    locate = Locator(resolve, resolver).locate
     for path, account, row in rows:
         if None not in (account, options.account) and account not in (options.account, NO_ACCOUNT):
             raise error(
@@ -148,10 +179,17 @@ def _frame_sources(
                 f"The row for {path} came from the account {account}, not {options.account}. "
                 "Drop --account, or drop the frame's account column.",
             )
-        location = locate(path, options.account or account)
+        location = locate(path, account)
         if row.type == "folder" or row.filter:
             location = location.as_folder()
-        key = (location, row.operation, row.target, row.target_account, row.filter)
+        key = (
+            location.store,
+            location.path,
+            row.operation,
+            row.target,
+            row.target_account,
+            row.filter,
+        )
         latest[key] = Source(location, row=row)
     sources = [each for each in latest.values() if not _is_gone(each)]
     if passed_over := len(latest) - len(sources):
@@ -177,25 +215,33 @@ def _rows(frame: pd.DataFrame, has_account: list[bool]) -> Iterator[_Given]:
     def column(name: str) -> list[Any]:
         if name not in frame.columns:
             return [None] * len(frame)
-        values = frame[name].astype(object).where(frame[name].notna(), None).tolist()
-        return [None if isinstance(value, str) and not value else value for value in values]
+        values = frame[name].to_numpy(object, copy=True)
+        values[frame[name].isna().to_numpy()] = None
+        return cast("list[Any]", values.tolist())
 
     def texts(name: str) -> list[Any]:
+        if name not in frame.columns:
+            return column(name)
+        if isinstance(frame[name].dtype, pd.StringDtype):
+            return [value or None for value in column(name)]
         values = column(name)
         if name == "relative_path":  # A spreadsheet or CSV reader made "007" a number.
             values = [value if isinstance(value, str | os.PathLike) else None for value in values]
-        return [None if value is None else str(value) for value in values]
+        return [None if value is None else str(value) or None for value in values]
 
     has_target = ["target" in frame.columns] * len(frame)
+    has_target_account = "target_account" in frame.columns
     columns = (column("path"), texts("account"), column("size"), *map(texts, _TEXT_COLUMNS))
     for index, path, account, size, *given in zip(
         frame.index.tolist(), *columns, has_target, strict=True
     ):
-        if path is None or str(path).isspace():
+        if path is None or not str(path).strip():
             continue
         row = Row(index, _as_size(size, path), *given)
         if row.filter and row.type in ("file", "link"):
-            row = replace(row, filter=None)  # Passed through from the search that found the file.
+            row.filter = None  # Passed through from the search that found the file.
+        if has_target_account and row.operation and not row.target_account:
+            row.target_account = NO_ACCOUNT
         # A listed row without an account came from the store's default login.
         if account is None and has_account[index] and (row.etag or row.type):
             account = NO_ACCOUNT
@@ -204,7 +250,7 @@ def _rows(frame: pd.DataFrame, has_account: list[bool]) -> Iterator[_Given]:
 
 def _as_size(value: Any, path: object) -> int | None:
     try:
-        return None if value is None else int(value)
+        return None if value is None or value == "" else int(value)
     except (TypeError, ValueError, OverflowError):
         raise error(
             "bad_input",

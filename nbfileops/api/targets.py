@@ -3,14 +3,16 @@
 import os
 
 from nbfileops.api.inputs import Inputs, one_location
+from nbfileops.api.locating import Locator
 from nbfileops.api.operation_options import OperationOptions
+from nbfileops.api.row_accounts import check_account, in_doubt, note_use, was_used
 from nbfileops.api.typed import Typed
 from nbfileops.core.operations.steps import Verb
 from nbfileops.core.sources import Row, Source
 from nbfileops.stores.accounts import ANONYMOUS
 from nbfileops.stores.addresses import SCHEME
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.locations import SHORTHAND, Location, Resolver
+from nbfileops.stores.locations import NO_ACCOUNT, SHORTHAND, Location, Resolver
 
 
 class Targets:
@@ -19,6 +21,7 @@ class Targets:
     ) -> None:
         self._verb, self._options, self._resolver = verb, options, resolver
         self._sources = inputs.sources
+        self._locator = Locator(self._resolve, resolver)
 
     def of_command(self, given: object | None) -> Location | str | None:
         """None where each row has its own."""
@@ -43,7 +46,7 @@ class Targets:
                     "bad_input",
                     f"{name} would be a path on this machine. Give a bare new name or a full URL.",
                 )
-        target = self._located(given, None, first)
+        target = note_use(self._fitting(self._resolve(given, None), first))
         return target.as_folder() if self._verb == "download" else target
 
     def of_row(self, source: Source) -> Location | str:
@@ -58,13 +61,27 @@ class Targets:
                 "bad_input",
                 f"The target {text} of {source} is relative. Give a full URL or an absolute path.",
             )
+        return self._fitting(self._locator.locate(text, row.target_account), source)
+
+    def _resolve(self, given: object, said: str | None) -> Location:
+        """`said` is the row's `target_account`, which an edit of its target may have outdated."""
+        resolver, chosen = self._resolver, self._options.target_account
+        if chosen is not None or said is None:
+            target = one_location(given, resolver, chosen)
+            return target if chosen is None else note_use(target)
+        if said == NO_ACCOUNT:
+            target = one_location(given, resolver)
+            if target.account and was_used(NO_ACCOUNT, target):
+                raise in_doubt(target, NO_ACCOUNT, target.account, "target_account")
+            return target
         try:
-            return self._located(text, row.target_account, source)
+            target = one_location(given, resolver, said)
         except FileOpsError as fault:
-            if fault.code != "bad_account" or row.target_account not in self._resolver.accounts:
+            if fault.code != "bad_account" or said not in resolver.accounts:
                 raise
-        # The target was edited to another server, and the row still has the old one's account.
-        return self._located(text, None, source)
+            return one_location(given, resolver)  # The old account cannot be meant for this host.
+        check_account(target, resolver, "target_account")
+        return target
 
     def _is_new_name(self, text: str) -> bool:
         is_bare = text not in ("", ".", "..", "~") and not {"/", os.sep, "\0"} & set(text)
@@ -78,13 +95,12 @@ class Targets:
         found = SHORTHAND.match(text)
         return found is not None and found[1] in self._resolver.accounts
 
-    def _located(self, given: object, account: str | None, source: Source | None) -> Location:
-        account = self._options.target_account or account
-        target = one_location(given, self._resolver, account)
+    def _fitting(self, target: Location, source: Source | None) -> Location:
+        is_chosen = self._options.target_account is not None
         store = source.location.store if source else target.store
         # Beside its source, a target that no account covers must not go to the default server.
         is_beside = store.address == target.store.address and store.address.protocol != "local"
-        if is_beside and not (account or target.account) and store.account.name != ANONYMOUS:
+        if is_beside and not (is_chosen or target.account) and store.account.name != ANONYMOUS:
             target = Location(store, target.path)
         if self._verb == "download" and target.store.address.protocol != "local":
             raise error("bad_input", f"download writes to a local folder, not {target}. Use copy.")

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.api.browse import BrowseOptions
+from nbfileops.api.row_accounts import note_use
 from nbfileops.api.running import make_run
 from nbfileops.core import results
 from nbfileops.core.found import Found, sorted_by_path
@@ -34,6 +35,7 @@ class Listing(Task[Listed]):
     ) -> None:
         super().__init__(lambda _: self._list(), questions, on_change)
         self.query = query
+        note_use(query.folder)
         self.early_rows: Rows | None = None  # At least `early` of them, once so many have come.
         self._options = BrowseOptions.parse({"on_error": "report", **query.options})
         self._command = make_run(self._options)
