@@ -223,6 +223,18 @@ def test_sanitize_and_collisions_on_a_target_like_windows(local, s3, monkeypatch
     assert set(local.files()) == {"a_b_"}
 
 
+@pytest.mark.rigs("azurite", "samba")
+def test_sanitize_cures_the_ends_of_names(place, local):
+    local.fill("d/v1./a.", "d/b ", "twins/x.", "twins/x_")
+    with refused("unsafe_name", place, match="--sanitize"):
+        copy(local.url + "d/", place.url)
+    with refused("collision", place):
+        copy(local.url + "twins/", place.url, sanitize=True)
+    copy(local.url + "d/", place.url, sanitize=True)
+    spaced = "b_" if place.rig.name == "samba" else "b "
+    assert place.files() == {"v1_/a_": b"d/v1./a.", spaced: b"d/b "}
+
+
 def test_names_that_differ_in_case_are_two_files_where_the_disk_says_so(local):
     local.fill("d/a", "d/A")
     move(local.url + "d", local.url + "t", overwrite=True)

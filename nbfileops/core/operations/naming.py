@@ -6,12 +6,17 @@ from functools import cache
 
 from nbfileops.core.operations.steps import Request, Step, name_of
 from nbfileops.core.sources import Source
+from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 
 # A server on Windows also takes a backslash for a separator.
 _LEAVES = re.compile(r"(^|[/\\])\.\.([/\\]|$)|(^|/)\.(/|$)")
 _EMPTY_PART = re.compile(r"^(?=/)|(?<=/)(?=/)")
+# What a server or Windows would drop from the end of a name.
+_DOT = re.compile(r"\.(?=/|\Z)")
+_DOT_OR_SPACE = re.compile(r"[. ](?=/|\Z)")
+_BAD_ENDINGS = {"azure": _DOT, "smb": _DOT_OR_SPACE} | ({"local": _DOT_OR_SPACE} if WINDOWS else {})
 
 
 def target_of(source: Source, request: Request) -> Location | str | None:
@@ -74,13 +79,18 @@ def _place(step: Step, folder: Location, below: str, top: str, request: Request)
     if request.sanitize:
         below = _any_of(refused + "\t").sub("_", below)
     has_gap = not abilities.prefix_listing and ("//" in below or below.startswith("/"))
+    endings = _BAD_ENDINGS.get(folder.store.address.protocol)
+    ending = endings.search(below) if endings else None
     if _LEAVES.search(below):
         cause = f"would not stay where it belongs under {folder}. Give it a target of its own."
     elif has_gap and not request.sanitize:
         cause = f"has an empty part, which {folder} cannot hold. Add --sanitize."
     elif found := _any_of(refused).search(below):
         cause = f"holds {found[0]!r}, which {folder} forbids. Add --sanitize."
+    elif ending and not request.sanitize:
+        cause = f"has a part that ends in {ending[0]!r}, which {folder} forbids. Add --sanitize."
     else:
+        below = ending.re.sub("_", below) if ending else below
         below = _EMPTY_PART.sub("_", below) if has_gap else below
         step.target, step.top = Location(folder.store, folder.path + below), top
         return
