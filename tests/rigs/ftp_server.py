@@ -11,12 +11,17 @@ one-connection  turns a second connection away
 clear-data      refuses to encrypt data connections
 full            has no room
 cut-short       sends half of each file, and calls that a success
+pure            as Pure-FTPd: ends a listing after five names, takes a control character for _,
+                ends LIST's argument at a space, and refuses a rename with 451
+pro             as ProFTPD: gives a link's own size and mode as a file's, and denies a dangling one
+vms             has only the oldest commands, and lists in a form of its own
 """
 
 import errno
 import io
 import logging
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -31,6 +36,7 @@ LACKS = {
     "clear-data": ("PROT",),
     "windows": ("MLSD", "MLST", "MFMT"),
     "bare": ("MLSD", "MLST", "SIZE", "MDTM", "REST"),
+    "vms": ("MLSD", "MLST", "SIZE", "MDTM", "REST"),
 }
 logged_in = set()
 
@@ -71,7 +77,19 @@ class Files(AbstractedFS):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         super().rename(source, target)
 
+    def listdir(self, path):
+        names = sorted(super().listdir(path))
+        self.cmd_channel.truncated = self.user == "pure" and len(names) > 5
+        return names[:5] if self.user == "pure" else names
+
+    def stat(self, path):
+        found = super().stat(path)
+        return self.lstat(path) if self.user == "pro" else found
+
     def format_list(self, folder, names, ignore_err=True):
+        if self.user == "vms":
+            yield from (f"{name};1  2/9  4-MAR-2021\r\n".encode() for name in names)
+            return
         if self.user != "windows":
             yield from super().format_list(folder, names, ignore_err)
             return
@@ -95,6 +113,8 @@ class Handler(TLS_FTPHandler if HAS_TLS else FTPHandler):
     use_sendfile = False
     certfile, keyfile = str(FOLDER / "certificate.pem"), str(FOLDER / "key.pem")
     tls_control_required = tls_data_required = True
+    truncated = False
+    _last_command = _last_argument = ""
 
     def on_login(self, username):
         logged_in.add(self)
@@ -104,6 +124,17 @@ class Handler(TLS_FTPHandler if HAS_TLS else FTPHandler):
         }
         self.dtp_handler = FullDisk if username == "full" else self.dtp_handler
         self.masquerade_address = "127.0.0.2" if username == "behind-nat" else None
+        if username in ("pure", "pro"):
+            self._current_facts = [*self._current_facts, "unix.mode"]
+
+    def respond(self, reply, *arguments, **options):
+        if self.truncated and reply.startswith("226"):
+            reply, self.truncated = "226-Options: -l\r\n226 Output truncated to 5 matches", False
+        if self.username == "pure" and self._last_command == "RNTO" and reply.startswith("550"):
+            reply = f"451{reply[3:]}"
+        if self.username == "pure" and self._last_command == "CWD" and reply.startswith("550"):
+            reply = f"550 Can't change directory to {self._last_argument}: {reply[4:]}"
+        super().respond(reply, *arguments, **options)
 
     def on_disconnect(self):
         logged_in.discard(self)
@@ -113,6 +144,14 @@ class Handler(TLS_FTPHandler if HAS_TLS else FTPHandler):
             print(self.username, command, "" if command == "PASS" else argument, file=log)
         if self.username == "windows":
             argument = "./-a" if argument == "-a" else argument.rstrip().replace("\\", "/")
+        if self.username == "pure":
+            argument = re.sub("[\1-\37]", "_", argument)
+            argument = argument.partition(" ")[0] if command == "LIST" else argument
+        names_one = self.username == "pro" and command == "LIST" and argument.startswith("/")
+        if names_one and not (FOLDER / "files" / argument[1:]).exists():
+            self.respond("450 No such file or directory")
+            return
+        self._last_command, self._last_argument = command, argument
         super().pre_process_command(line, command, argument)
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+import nbfileops
 from nbfileops.stores.contract import ListQuery
 from nbfileops.stores.ftp import lookup
 from nbfileops.stores.ftp.lines import parse_facts, parse_list
@@ -49,6 +50,8 @@ def quirky(rigs, client):
         ("-rw-r--r-- 1 1000 1000 9 4 mars 09:15 a -> b", "a -> b", "file", 9),
         ("drwxr-xr-x 2 a b 4096 2021-03-04 09:15 iso ", "iso ", "folder", 4096),
         ("lrwxrwxrwx 1 a b 6 Mar 04 09:15 new -> a -> b", "new", "link", 6),
+        ("-rw-r--r-- 1 ftp 33 1234 Mar 04 09:15 a.csv", "a.csv", "file", 1234),
+        ("-rw-r--r-- 1 33 ftp 1234 Mar 04  2021 a.csv", "a.csv", "file", 1234),
         ("crw-rw-rw- 1 a b 1, 3 Mar 04 09:15 null", "null", None, 3),
     ],
 )
@@ -205,6 +208,76 @@ def test_a_server_with_only_the_oldest_commands(quirky):
     assert failure(ftp.put("a", b"")).code == "target_exists"
     run(ftp.store.remove(entry.path, expected=entry))
     assert place.files() == {}
+
+
+def test_a_listing_that_the_server_cuts_short_says_so(quirky):
+    place, ftp = quirky("pure")
+    place.fill(*"abcdefg", "z z")
+    page = run(ftp.store.list_page(ListQuery(ftp.folder)))
+    assert page.entries.num_rows == 5
+    assert [path for path, _ in page.failures] == [ftp.folder]
+    url = place.url.replace("tester@", "pure@")
+    nbfileops.add_account("pure", url, **place.rig.settings)
+    with pytest.raises(nbfileops.FileOpsError, match="Output truncated to 5 matches"):
+        nbfileops.browse(url)
+    run(ftp.put("new", b""))
+    assert failure(ftp.put("z z", b"")).code == "target_exists"
+
+
+def test_a_listing_of_no_known_form_does_not_make_a_file_missing(quirky):
+    place, ftp = quirky("vms")
+    place.put("a", b"old")
+    assert "no known form" in failure(ftp.store.stat(f"{ftp.folder}a")).message
+    failure(ftp.put("a", b"new"))
+    assert place.files() == {"a": b"old"}
+
+
+def test_a_control_character_is_not_taken_for_an_underscore(quirky):
+    place, ftp = quirky("pure")
+    place.put("a_b")
+    assert failure(ftp.store.remove(f"{ftp.folder}a\tb")).code == "unsafe_name"
+    assert failure(ftp.put("a\tb", b"new", overwrite=True)).code == "unsafe_name"
+    assert place.files() == {"a_b": b"a_b"}
+    place, ftp = quirky("tester")
+    run(ftp.put("a\tb", b"new"))
+    assert place.files() == {"a\tb": b"new"}
+
+
+def test_a_rename_refused_with_451_names_its_cause(quirky):
+    place, ftp = quirky("pure")
+    place.fill("a", "folder/")
+    assert failure(ftp.put("folder", b"", overwrite=True)).code == "target_exists"
+    renaming = ftp.store.rename(f"{ftp.folder}a", f"{ftp.folder}no/a", overwrite=False)
+    assert failure(renaming).code == "folder_not_found"
+
+
+def test_a_private_file_that_list_cannot_name_stays_private(quirky):
+    place, ftp = quirky("pure")
+    place.put("a b")
+    file = place.rig.disk / place.folder / "a b"
+    file.chmod(0o600)
+    run(ftp.put("a b", b"new", overwrite=True))
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_links_that_the_facts_misdescribe_are_read_and_removed(quirky):
+    place, ftp = quirky("pro")
+    place.put("a", b"0123456789")
+    for name, target in {"latest": "a", "dangling": "nothing"}.items():
+        (place.rig.disk / place.folder / name).symlink_to(target)
+    listed = run(ftp.listing())
+    assert run(ftp.get("latest")) == b"0123456789"
+    for name in "latest", "dangling":
+        run(ftp.store.remove(ftp.folder + name, expected=listed[name]))
+    assert os.listdir(place.rig.disk / place.folder) == ["a"]
+
+
+@pytest.mark.rigs("pyftpdlib")
+def test_a_link_with_an_arrow_in_its_name_is_no_folder(place, ftp):
+    place.put("kept/x")
+    (place.rig.disk / place.folder / "a -> b").symlink_to("kept")
+    kinds = {name: entry.type for name, entry in run(ftp.listing()).items()}
+    assert kinds == {"kept/": "folder", "a -> b": "link"}
 
 
 def test_the_address_in_a_pasv_reply_is_not_used(quirky):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from nbfileops.stores.entries import Kind
 
 _UNIX = re.compile(
-    rb"(?P<kind>[-dlbcpsD])(?P<mode>[-a-zA-Z]{9}).*?\s(?P<size>\d+)\s+"
+    # The first field is no size: in "1 ftp 33 1234", the rest would pass for a date.
+    rb"(?P<kind>[-dlbcpsD])(?P<mode>[-a-zA-Z]{9})[^\s\d]?+\s*\S.*?\s(?P<size>\d+)\s+"
     rb"(?:(?:[^\d\s]\S{1,7}\s+\d{1,2}|\d{1,2}\s+[^\d\s]\S{1,7})"
     # A year that is padded on its right leaves two spaces before the name.
     rb"(?:\s+\d{1,2}:\d\d(?::\d\d)?| \d{4} (?= )|\s+\d{4})|\d{4}-\d\d-\d\d \d\d:\d\d) (?P<name>.+)",
@@ -56,12 +57,14 @@ def parse_facts(line: bytes) -> Item | None:
     if not gap or "type" not in facts:
         return None
     type_, size = facts["type"], facts.get("size", "")
+    mode = facts.get("unix.mode", "").removeprefix("0o")
     is_link = type_.startswith(("os.unix=slink", "os.unix=symlink"))
     return Item(
         b"." if type_ in ("cdir", "pdir") else name,
         "link" if is_link else _FACT_KINDS.get(type_),
         int(size) if size.isdecimal() else None,
         parse_time(facts.get("modify", "")),
+        int(mode, 8) & 0o777 if re.fullmatch("[0-7]+", mode) else None,
     )
 
 
@@ -84,8 +87,10 @@ def parse_list(listing: bytes) -> tuple[list[Item], list[bytes]]:
 
 
 def _without_target(item: Item, others: set[bytes]) -> Item:
+    """The name and the target may both hold an arrow. A link's size is its target's length."""
     if item.kind == "link":
-        for arrow in re.finditer(ARROW, item.name):
+        arrows = re.finditer(ARROW, item.name)
+        for arrow in sorted(arrows, key=lambda at: len(item.name) - at.end() != item.size):
             if (name := item.name[: arrow.start()]) not in others:
                 return item._replace(name=name)
     return item

@@ -14,6 +14,7 @@ from nbfileops.stores.pooled import parent, uncarried, unlistable
 PAGE = 1000  # Files whose times are asked for one by one.
 _PATTERN = re.compile(r"[*?\[\]{}\\]")
 
+_LINK_MODE = 0o777
 _MISSING = re.compile("no such|not found|not exist|cannot find", re.I)
 
 
@@ -23,6 +24,7 @@ class Lookup:
         self._has_facts = "MLST" in control.features
         self._takes_options = True
         self._has_answered = False  # It has described some file, so its "no" means something.
+        self._cut_short = ""  # What it said of a listing that it did not finish.
 
     def name(self, path: str) -> str:
         """For a command. It is absolute, so no leading dash, space or tilde can be misread."""
@@ -33,6 +35,8 @@ class Lookup:
             raise uncarried(self.store, path, "a space at its end")
         if "\\" in bare and self._splits_at_backslash:
             raise uncarried(self.store, path, "a backslash")
+        if re.search("[\1-\37\177]", bare) and self._replaces_controls:
+            raise uncarried(self.store, path, "a control character")
         return carried(f"/{bare}")
 
     def scan(self, query: ListQuery) -> Page:
@@ -56,7 +60,18 @@ class Lookup:
         self._has_answered |= number.isdecimal()
         return int(number) if number.isdecimal() else None
 
-    def own_line(self, path: str) -> Item | None:
+    def listed(self, path: str) -> Entry | None:
+        """As its folder's listing has it. Some servers show a dangling link nowhere else."""
+        return self._from_parent(path, may_exist=True)
+
+    def mode(self, path: str) -> int | None:
+        """A file's permission bits, if the server tells them."""
+        item = self._facts(path)
+        if not item or item.mode in (None, _LINK_MODE):
+            item = self._own_line(path)
+        return item.mode if item and item.kind == "file" else None
+
+    def _own_line(self, path: str) -> Item | None:
         """What LIST says of one name that is no folder. A server may take it for a pattern."""
         name = path.rpartition("/")[2].encode()
         items = self._ask_list(path) or []
@@ -66,7 +81,8 @@ class Lookup:
     def _ask_list(self, path: str) -> list[Item] | None:
         """Empty if the server has nothing of that name; None if it will not say."""
         try:
-            return parse_list(self._fetch(f"LIST {self.name(path)}", parent(path)))[0]
+            items, unread = parse_list(self._fetch(f"LIST {self.name(path)}", parent(path)))
+            return None if unread and not items else items
         except PermissionError:
             return None
         except (ftplib.error_perm, ftplib.error_temp) as refusal:
@@ -75,42 +91,55 @@ class Lookup:
             return [] if _MISSING.search(str(refusal).replace(self.name(path), "")) else None
 
     def _followed(self, path: str) -> Entry | None:
-        if found := self._described(path):
+        if found := self._described(path, self._facts(path)):
             return found
         listed = self._from_parent(path, may_exist=False)
         return None if listed is None or listed.type == "link" else listed
 
     def _unfollowed(self, path: str) -> Entry | None:
         """Only LIST tells a link from what it points to on every server."""
-        found = self._described(path)
+        facts = self._facts(path)
+        if facts and facts.kind == "link" and facts.size is not None:
+            return _entry(path, facts)
+        found = self._described(path, facts)
         if found is None:
             return self._from_parent(path, may_exist=False)
-        line = self.own_line(path) if found.type == "file" else None
+        line = self._own_line(path) if found.type == "file" else None
         if line:
             return _entry(path, line) if line.kind == "link" else found
         try:
-            listed = self._from_parent(path, may_exist=True)
+            listed = self.listed(path)
         except PermissionError:
             return found
         return listed if listed and listed.type == "link" else found
 
-    def _described(self, path: str) -> Entry | None:
+    def _facts(self, path: str) -> Item | None:
+        if not self._has_facts:
+            return None
+        lines = (self.control.ask(f"MLST {self.name(path)}") or "").split("\n")[1:-1]
+        return parse_facts(lines[0].lstrip().encode("latin-1")) if lines else None
+
+    def _described(self, path: str, item: Item | None) -> Entry | None:
         """Through links. None means only that the server did not describe it."""
         name, control = self.name(path), self.control
-        if self._has_facts:
-            lines = (control.ask(f"MLST {name}") or "").split("\n")[1:-1]
-            item = parse_facts(lines[0].lstrip().encode("latin-1")) if lines else None
-            if item and item.kind != "link" and (item.kind != "file" or item.size is not None):
+        if item and item.kind != "link":
+            if item.kind != "file" or self._has_true_size(path, item):
                 self._has_answered = True
                 return _entry(path, item) if item.kind else None
-            if item is None and self._has_answered:
-                return None
+        elif self._has_facts and item is None and self._has_answered:
+            return None
         if self.enter(path):  # First, as some servers give a folder a size.
             return _entry(path, Item(b"", "folder"))
         if (size := self.size(path)) is None:
             return None
         modified = parse_time((control.ask(f"MDTM {name}") or "")[4:])
         return _entry(path, Item(b"", "file", size, modified))
+
+    def _has_true_size(self, path: str, facts: Item) -> bool:
+        """ProFTPD calls a link a file, and gives the link's own size and mode."""
+        if facts.size is None:
+            return False
+        return facts.mode != _LINK_MODE or self.size(path) in (None, facts.size)
 
     def _from_parent(self, path: str, may_exist: bool) -> Entry | None:
         folder = parent(path)
@@ -123,8 +152,10 @@ class Lookup:
         if is_trusted and self._is_surely_missing(path):
             return None
         name = path.removeprefix(folder).encode()
-        items, _ = self._items(folder)
+        items, gaps = self._items(folder)
         found = self._entries(folder, [item for item in items if item.name == name and item.kind])
+        if gaps and not (found or may_exist or self._is_surely_missing(path)):
+            raise gaps[0]
         return found[0] if found else None
 
     def _is_surely_missing(self, path: str) -> bool:
@@ -148,12 +179,8 @@ class Lookup:
     def _wanted(self, query: ListQuery) -> tuple[list[Item], list[tuple[str, FileOpsError]]]:
         folder, store = query.folder, self.store
         self._must_enter(folder)
-        items, unread = self._items(folder)
-        wanted, failures = [], []
-        for line in unread:
-            text = said(line.decode("latin-1"))
-            message = f"The listing of {store.url(folder)} has a line of no known form: {text!r}."
-            failures.append((folder, error("store_error", message)))
+        items, gaps = self._items(folder)
+        wanted, failures = [], [(folder, gap) for gap in gaps]
         for item in items:
             if item.kind is None or item.name in (b".", b".."):
                 continue
@@ -172,7 +199,20 @@ class Lookup:
                 failures.append((folder + name, refusal))
         return wanted, failures
 
-    def _items(self, folder: str) -> tuple[list[Item], list[bytes]]:
+    def _items(self, folder: str) -> tuple[list[Item], list[FileOpsError]]:
+        """With the reasons why there may be more."""
+        self._cut_short = ""
+        items, unread = self._read_listing(folder)
+        gaps = [f"has a line of no known form: {said(each.decode('latin-1'))!r}" for each in unread]
+        if self._cut_short:
+            gaps.append(
+                f"is incomplete ({self._cut_short}). "
+                "Ask the server's owner to raise its limit, or move some files away"
+            )
+        url = self.store.url(folder)
+        return items, [error("store_error", f"The listing of {url} {gap}.") for gap in gaps]
+
+    def _read_listing(self, folder: str) -> tuple[list[Item], list[bytes]]:
         """Of the folder that was entered last; an argument might be taken for a pattern."""
         if not self._has_facts:
             return parse_list(self._list(folder))
@@ -216,6 +256,8 @@ class Lookup:
             raise
         if "failed to open directory" in verdict:  # vsftpd calls that a success.
             raise self._denied(folder)
+        if cut := re.search("Output truncated.*", verdict):  # And so does Pure-FTPd with this.
+            self._cut_short = said(cut[0])
         return listing
 
     def _entries(self, folder: str, items: list[Item]) -> list[Entry]:
@@ -235,6 +277,15 @@ class Lookup:
     def _trims_names(self) -> bool:
         """Then a command for "a " would act on "a"."""
         return self.control.ask("CWD /. ") is not None
+
+    @cached_property
+    def _replaces_controls(self) -> bool:
+        """Then a command for "a<tab>b" would act on "a_b", which is the name in its refusal."""
+        try:
+            self.control.sendcmd("CWD /.nbfileops\tprobe")
+        except ftplib.error_perm as refusal:
+            return ".nbfileops_probe" in str(refusal)
+        return False
 
     @cached_property
     def _splits_at_backslash(self) -> bool:

@@ -27,7 +27,10 @@ class FtpSession(Session):
 
     def current(self, path: str, expected: Entry | None) -> Entry | None:
         """Telling a link costs a data connection, and a file's version shows without that."""
-        return self.stat(path, expected is not None and expected.type == "file")
+        found = self.stat(path, expected is not None and expected.type == "file")
+        if found is None and expected and expected.type == "link":
+            return self.lookup.listed(path)
+        return found
 
     def reader(self, path: str, expected: Entry | None, start: int, length: int | None) -> Reader:
         entry = self.store.check_version(path, self.stat(path, True), expected)
@@ -50,7 +53,9 @@ class FtpSession(Session):
         self.changing = True
         try:
             self.control.voidcmd(f"RNTO {new}")
-        except ftplib.error_perm:
+        except (ftplib.error_perm, ftplib.error_temp) as refusal:
+            if not str(refusal).startswith(("5", "451")):  # Pure-FTPd gives 451 for any cause.
+                raise
             in_the_way = self.stat(target, False)
             if in_the_way and overwrite and in_the_way.type != "folder":
                 self.replace_in_steps(source, target)
@@ -173,11 +178,9 @@ class _Writer(Writer):
             command = "MFMT" if "MFMT" in control.features else "MDTM"
             control.ask(f"{command} {modified.astimezone(UTC):%Y%m%d%H%M%S} {name}")
         size = self._session.lookup.size(self._staged)
-        if self._options.overwrite:
-            # Replacing a private file must not open it to others.
-            old = self._session.lookup.own_line(self._final)
-            if old and old.kind == "file" and old.mode:
-                control.ask(f"SITE CHMOD {old.mode:o} {name}")
+        # Replacing a private file must not open it to others.
+        if self._options.overwrite and (mode := self._session.lookup.mode(self._final)):
+            control.ask(f"SITE CHMOD {mode:o} {name}")
         return self._sent if size is None else size
 
     def close(self) -> None:
