@@ -9,6 +9,7 @@ import pytest
 
 from nbfileops.stores.contract import ListQuery, WriteOptions
 from nbfileops.stores.pool import Pool
+from nbfileops.stores.sftp.files import SftpReader
 from nbfileops.stores.sftp.wire import Wire
 from tests.rigs.base import free_port
 from tests.stores.pooled_support import Relay, client, failure, run  # noqa: F401
@@ -91,15 +92,30 @@ def test_overwriting_keeps_a_private_file_private(place, sftp):
 
 
 @pytest.mark.rigs("openssh")
-def test_what_may_not_be_read_is_denied_not_missing(place, sftp):
+@pytest.mark.parametrize("mode", [0, 0o644])
+def test_what_may_not_be_read_is_denied_not_missing(place, sftp, mode):
     place.put("shut/a")
     shut = place.rig.disk / place.folder / "shut"
-    shut.chmod(0)
+    shut.chmod(mode)
     try:
         calls = [sftp.listing("shut/"), sftp.store.stat(f"{sftp.folder}shut/a"), sftp.get("shut/a")]
         assert [failure(call).code for call in calls] == ["access_denied"] * 3
     finally:
         shut.chmod(0o755)
+
+
+@pytest.mark.rigs("openssh")
+def test_a_large_file_is_asked_for_ahead_but_not_without_bound(place, sftp, monkeypatch):
+    place.put("a", bytes(20 << 20))
+    ahead, ask_ahead = [], SftpReader._ask_ahead
+
+    def measuring(reader):
+        ask_ahead(reader)
+        ahead.append(sum(count for _, _, count in reader._asked))
+
+    monkeypatch.setattr(SftpReader, "_ask_ahead", measuring)
+    assert len(run(sftp.get("a"))) == 20 << 20
+    assert 2 << 20 <= max(ahead) <= 8 << 20
 
 
 @pytest.mark.rigs("openssh")

@@ -234,6 +234,18 @@ def test_a_file_that_changes_while_it_is_read_is_reported(share, smb, disk):
     assert failure(read()).code == "source_changed"
 
 
+@pytest.mark.parametrize("mode", [0, 0o644])
+def test_a_folder_that_may_not_be_entered_is_not_empty(share, disk, client, mode):  # noqa: F811
+    share.fill("shut/a", "empty/")
+    guest = client(share.url.replace("/files/", "/open/"), anon=True)  # Who is never root.
+    (disk / "shut").chmod(mode)
+    try:
+        assert failure(guest.listing("shut/")).code == "access_denied"
+        assert guest.names("empty/") == []
+    finally:
+        (disk / "shut").chmod(0o755)
+
+
 def test_a_folder_in_the_way_is_never_replaced_or_entered(share, smb):
     share.fill("f", "empty/")
     for overwrite in (False, True):

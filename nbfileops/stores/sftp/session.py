@@ -58,6 +58,9 @@ class SftpSession(Session):
             if found.type != "folder":
                 raise self.store.not_a_folder(folder) from None
             raise
+        if not children and self.link.is_openssh:
+            # It leaves out what it may not look at, even ".", so a shut folder seems empty.
+            self.stat(f"{folder}.", False)
         for raw, attributes in children:
             try:
                 name = raw.decode()

@@ -22,6 +22,7 @@ from nbfileops.stores.pooled import PooledStore, Reader, Session, Writer, parent
 from nbfileops.stores.smb import faults, names, samba, wire
 from nbfileops.stores.smb.connections import Connections
 from nbfileops.stores.smb.files import SmbReader, SmbWriter, entry_of, to_entry
+from nbfileops.stores.staging import staged_path
 
 REFUSALS = (SMBOSError, SMBResponseException)
 LOOK = Access.FILE_READ_ATTRIBUTES
@@ -199,6 +200,9 @@ class SmbSession(Session):
 
     def _page(self, folder: Open, query: ListQuery) -> Page:
         found = list(wire.listing(folder))
+        if all(one.name == ".." for one in found) and self._on_samba(folder):
+            # It leaves out what it may not look at, even ".", so a shut folder seems empty.
+            self.stat(staged_path(query.folder), False)
         prefix = query.prefix.partition("/")[0]
         wanted = [
             one for one in found if one.name not in (".", "..") and one.name.startswith(prefix)
