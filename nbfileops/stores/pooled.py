@@ -26,6 +26,7 @@ from nbfileops.stores.staging import is_staged
 from nbfileops.stores.transfers import WIND_DOWN, Reading, Writing
 
 CHUNK = 1 << 20  # What a reader should give at a time.
+STRANDED = "broke off, and the old file may now be"
 
 
 class Reader(ABC):
@@ -228,11 +229,7 @@ class PooledStore(Store, Generic[S]):
         try:
             return await self.call(target, settle)
         except FileOpsError as fault:
-            raise error(
-                "store_error",
-                f"Replacing {self.url(target)} broke off, and the old file may now be "
-                f"{self.url(aside)}. Rename or remove it. {fault.message}",
-            ) from None
+            raise stranded(self, target, aside, fault.message) from None
 
     async def make_folder(self, path: str) -> None:
         def make(session: S, folder: str) -> None:
@@ -304,6 +301,15 @@ def unreachable(server: str, fault: Exception, timeout: float) -> FileOpsError:
         cause = getattr(fault, "strerror", None) or str(fault) or "the server hung up"
         message = f"The connection to {server} failed: {cause.rstrip('.')}. Try again."
     return error("connection_failed", message, passing=True)
+
+
+def stranded(store: Store, target: str, aside: str, cause: str) -> FileOpsError:
+    """The error for an overwrite in steps that could be neither finished nor undone."""
+    return error(
+        "store_error",
+        f"Replacing {store.url(target)} {STRANDED} {store.url(aside)}. "
+        f"Rename or remove it. {cause}",
+    )
 
 
 def unlistable(store: Store, folder: str, name: bytes) -> tuple[str, FileOpsError]:

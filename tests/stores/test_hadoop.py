@@ -140,20 +140,20 @@ def test_the_configured_umask_counts(place, hadoop, configure):
 
 
 @pytest.mark.parametrize("appending", [False, True])
-def test_a_file_that_is_still_being_written_survives_a_move(place, hadoop, appending):
+@pytest.mark.parametrize("owner", [USER, "another"])
+def test_a_file_that_is_still_being_written_survives_a_move(place, hadoop, appending, owner):
     cluster, name = place.rig.client, absolute(place, "log")
     if appending:
         place.put("log", b"old ")
     with cluster.append(name) if appending else cluster.create(name) as writer:
-        cluster.set_owner(name, USER)
+        cluster.set_owner(name, owner)
         writer.write(b"first ")
         writer.hsync()
         listed = run(hadoop.listing())["log"]
         refusal = failure(hadoop.store.remove(listed.path, expected=listed))
         assert refusal.code == "source_changed"
         assert "still being written" in refusal.message
-        if place.rig.name == "webhdfs":
-            assert "still being written" in failure(hadoop.get("log")).message
+        assert "still being written" in failure(hadoop.get("log")).message
         writer.write(b"last")
     assert run(hadoop.get("log")) == b"old " * appending + b"first last"
 

@@ -188,6 +188,43 @@ def test_a_gateway_overwrites_in_steps_and_never_moves_into_a_folder(gateway, we
     assert gateway.files == {"/b": b"a"}
 
 
+@pytest.mark.parametrize("lost", [2, 3])
+@pytest.mark.parametrize("happens", [False, True])
+def test_an_overwrite_in_steps_that_loses_an_answer_leaves_a_whole_target(
+    gateway, web, lost, happens
+):
+    gateway.files, answer = {"/a": b"new", "/b": b"old"}, gateway.answer
+
+    def forgetful(path, query):
+        count = sum(each["op"] == "RENAME" for each in gateway.requests)
+        is_lost = query["op"] == "RENAME" and count == lost
+        reply = answer(path, query) if happens or not is_lost else None
+        return None if is_lost else reply
+
+    gateway.answer = forgetful
+    renaming = web.store.rename("a", "b", overwrite=True)
+    if (lost, happens) == (3, True):
+        run(renaming)
+        assert gateway.files == {"/b": b"new"}
+    else:
+        assert failure(renaming).passing
+        assert gateway.files == {"/a": b"new", "/b": b"old"}
+
+
+def test_an_old_target_that_cannot_be_put_back_is_named(gateway, web):
+    gateway.files, answer = {"/a": b"new", "/b": b"old"}, gateway.answer
+    gateway.answer = lambda path, query: answer(path, query) if "/b" in gateway.files else None
+    message = failure(web.store.rename("a", "b", overwrite=True)).message
+    (aside,) = (name for name, data in gateway.files.items() if data == b"old")
+    assert aside in message
+
+
+def test_a_redirect_is_no_rename(gateway, web):
+    gateway.files = {"/a": b"a"}
+    gateway.answers = {"RENAME": (302, b"")}  # As to a login page, when a session has run out.
+    assert "HTTP 302" in failure(web.store.rename("a", "b", overwrite=False)).message
+
+
 def test_a_change_whose_answer_is_lost_is_not_sent_again(gateway, web):
     gateway.files["/a"] = b"a"
     gateway.answers = {"RENAME": None, "DELETE": None}

@@ -21,7 +21,7 @@ from nbfileops.stores.contract import (
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop.site import Site, host_of
-from nbfileops.stores.pooled import parent
+from nbfileops.stores.pooled import STRANDED, parent
 from nbfileops.stores.staging import staged_path
 
 HELD = 1 << 20  # What an upload collects before it sends.
@@ -208,6 +208,8 @@ class HadoopStore(Store):
             await self.ask_rename(source, target, overwrite)
         except FileOpsError as refusal:
             if refusal.passing or refusal.code not in (*_ABSENT, "target_exists", "store_error"):
+                raise
+            if STRANDED in refusal.message:  # No cause matters more than where the old file is.
                 raise
             there = await self.stat(target)
             if there and (there.type == "folder" or not overwrite or source == target):

@@ -79,6 +79,8 @@ class HdfsStore(HadoopStore):
     async def stream(self, found: Status, start: int, end: int) -> AsyncGenerator[bytes, None]:
         path, channel = found.entry.path, await self.channel()
         name, handle = self.absolute(path), next(channel.numbers)
+        if await self.call(path, "has_open_block", name, channel=channel):
+            raise faults.still_open(self, path)  # Its size leaves out what was written last.
         try:
             for offset in range(start, end, CHUNK):
                 count = min(CHUNK, end - offset)

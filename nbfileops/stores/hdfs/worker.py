@@ -81,13 +81,21 @@ class Service:
     def delete(self, path: str) -> bool:
         return self.client.delete(path, recursive=False)
 
+    def has_open_block(self, path: str) -> bool:
+        """The NameNode counts a block that is still being written as a full one."""
+        found = self.client.get_file_info(path)
+        if not (found.blocksize and found.replication):
+            return False
+        full = (found.length // found.blocksize + 1) * found.blocksize * found.replication
+        return self.client.get_content_summary(path).space_consumed == full
+
     def delete_closed(self, path: str) -> bool:
-        """The library's only sign that a file is open is that its lease cannot be had."""
+        """The library's only sure sign that a file is open is that its lease cannot be had."""
         before = self.client.get_file_info(path)
         try:
             lease = self.client.inner.append(path)
         except (RuntimeError, PermissionError, NotImplementedError) as refusal:
-            if "RecoveryInProgress" in str(refusal):
+            if "RecoveryInProgress" in str(refusal) or self.has_open_block(path):
                 raise FileExistsError(path) from None
             return self.delete(path)  # A file that we may not write can still be ours to remove.
         try:

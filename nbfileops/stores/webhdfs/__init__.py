@@ -14,7 +14,7 @@ from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop import faults
 from nbfileops.stores.hadoop.store import HadoopStore, Sink, Status, to_entry
-from nbfileops.stores.pooled import parent, unreachable
+from nbfileops.stores.pooled import parent, stranded, unreachable
 from nbfileops.stores.webhdfs.client import REDIRECTS, Client
 from nbfileops.stores.webhdfs.sink import Body, RequestSink
 
@@ -171,17 +171,14 @@ class WebHdfsStore(HadoopStore):
         aside = f"{parent(target)}nbfileops-replaced-{token_hex(4)}"
 
         async def replace() -> bool:
-            if not await self._rename(target, aside):
-                return False
-            replaced = False
             try:
-                replaced = await self._rename(source, target)
-            finally:
-                if replaced:
-                    await self.ask_delete(aside)
-                else:
-                    await self._rename(aside, target)
-            return replaced
+                if await self._rename(target, aside):
+                    await self._rename(source, target)
+            except FileOpsError:
+                if not await self._settle(source, target, aside):
+                    raise
+                return True
+            return await self._settle(source, target, aside)
 
         steps = asyncio.ensure_future(replace())
         try:
@@ -189,6 +186,21 @@ class WebHdfsStore(HadoopStore):
         except asyncio.CancelledError:
             await asyncio.gather(steps, return_exceptions=True)
             raise
+
+    async def _settle(self, source: str, target: str, aside: str) -> bool:
+        """Whether the new file is in place; else the old one is. An answer may have been lost."""
+        try:
+            if not await self.status(aside):
+                return False
+            if await self.status(target) and not await self.status(source):
+                await self.ask_delete(aside)
+                return True
+            if await self._rename(aside, target):
+                return False
+            cause = "The cluster refused to put it back."
+        except FileOpsError as fault:
+            cause = fault.message
+        raise stranded(self, target, aside, cause)
 
     def _field(self, reply: Any, *keys: str) -> Any:
         for key in keys:

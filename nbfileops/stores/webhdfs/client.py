@@ -38,6 +38,8 @@ class Client:
         """The NameNode's JSON about `name`, or None for an empty reply. Errors speak of `path`."""
         async with self.request(method, path, name, op, values) as response:
             body = await response.read()
+        if response.status >= 300:  # Its empty body must not pass for a success.
+            raise self.not_webhdfs(f"HTTP {response.status}")
         try:
             if len(body) > LARGE:
                 return await asyncio.to_thread(json.loads, body)
