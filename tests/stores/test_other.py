@@ -4,13 +4,17 @@ import asyncio
 import os
 import random
 import shutil
+import tarfile
 import threading
 import time
 import zipfile
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 
+import aiohttp
 import fsspec
 import pytest
 from fsspec.implementations.sftp import SFTPFileSystem
@@ -145,6 +149,14 @@ def test_a_short_copy_on_the_server_keeps_the_source(memory, connect, monkeypatc
     assert memory.files() == {"a": b"whole"}
 
 
+@pytest.mark.parametrize("size", [None, 0, 3, 9])
+def test_a_wrong_size_never_gives_a_cut_file(local, folder, monkeypatch, size):
+    local.put("a", b"whole")
+    info = FolderSystem.info
+    monkeypatch.setattr(FolderSystem, "info", lambda *given: info(*given) | {"size": size})
+    assert "not as long as its store says" in failure(folder().get("a")).message
+
+
 def test_a_fault_is_no_missing_file_and_shows_no_secret(folder, monkeypatch):
     def failing(self, path):
         raise RuntimeError(f"GET /{path}?k={self.api_key} failed")
@@ -252,10 +264,41 @@ def test_an_archive_is_read_only_and_never_stale(tmp_path, connect):
         assert "only be listed and read" in refusal.message
 
 
+def test_an_archive_of_the_working_folder_is_listed_and_read(local, tmp_path, connect):
+    local.fill("a", "d/b")
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as writing:
+        writing.add(local.url, ".")
+    box = connect("tar://", fo=str(tmp_path / "a.tar.gz"))
+    assert (box.names(), box.names("d/")) == (["a", "d/"], ["d/b"])
+    assert run(box.get("d/b")) == b"d/b"
+
+
+def test_no_member_of_an_archive_is_passed_over(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as writing:
+        for name in "good", "/top", "/abs/a", "d//b", "d/good":
+            writing.writestr(name, b"x")
+    nbfileops.add_account("box", "zip://", fo=str(tmp_path / "a.zip"))
+    rows = nbfileops.browse("box:", recursive=True, on_error="report")
+    assert dict(zip(rows["path"], rows["status"] == "failed", strict=True)) == {
+        "zip://good": False,
+        "zip://d/good": False,
+        "zip:///top": True,
+        "zip:///abs/a": True,
+        "zip://d//b": True,
+    }
+
+
 class Pages(SimpleHTTPRequestHandler):
     """Python's own web server, which has no ranges, and a few special names."""
 
+    heard: ClassVar = []
+
     def send_head(self):
+        self.heard.append((self.path, str(self.headers)))
+        if self.path.startswith("/via-"):
+            self.send_response(302)
+            self.send_header("Location", f"http://127.0.0.1:{self.path[5:]}/a")
+            return self.end_headers()
         if self.path.startswith("/status-"):
             return self.send_error(int(self.path[-3:]))
         if self.path == "/private" and self.headers["Authorization"] != f"Bearer {SECRET}":
@@ -263,6 +306,8 @@ class Pages(SimpleHTTPRequestHandler):
         return super().send_head()
 
     def send_header(self, name, value):
+        if (self.command, self.path, name) == ("HEAD", "/generated", "Content-Length"):
+            value = "0"
         if (self.path, name) != ("/unsized", "Content-Length"):
             super().send_header(name, value)
 
@@ -270,13 +315,19 @@ class Pages(SimpleHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def site(local):
+@contextmanager
+def serving(local):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Pages, directory=local.url)) as server:
         server.handle_error = lambda *_: None  # A client that has read enough hangs up.
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
+
+
+@pytest.fixture
+def site(local):
+    with serving(local) as url:
+        yield url
 
 
 def test_the_web_is_listed_and_read(local, site, connect):
@@ -296,6 +347,61 @@ def test_the_web_is_listed_and_read(local, site, connect):
     assert run(web.store.stat(f"{web.folder}missing")) is None
     assert failure(web.listing("missing/")).code == "folder_not_found"
     assert failure(web.put("new", b"")).code == "read_only"
+
+
+def test_every_file_of_an_index_page_is_listed(local, site, connect):
+    links = {
+        "httpd.conf": '"httpd.conf"',
+        "o'brien.csv": '"o\'brien.csv"',
+        "R&D.csv": '"R&amp;D.csv"',
+        "10:00.csv": '"./10:00.csv"',
+        "bare.csv": "bare.csv",
+        "rooted.csv": "'/d/rooted.csv'",
+        "whole.csv": f'"{site}d/./whole.csv#top"',
+    }
+    others = ['"../"', '"?C=N;O=D"', '"mailto:a@example.com"', '"/outside"', '"deep/er"', '"."']
+    local.fill("outside", "d/deep/er", *(f"d/{name}" for name in links))
+    page = "".join(f"<A HREF={link}>x</A>" for link in [*links.values(), *others])
+    local.put("d/index.html", page.encode())
+    assert connect(site).names("d/") == sorted(f"d/{name}" for name in links)
+
+
+def test_a_generated_file_that_claims_to_be_empty_is_read(local, site, connect):
+    local.put("generated")
+    assert run(connect(site).get("generated")) == b"generated"
+
+
+def test_a_download_has_no_limit_as_a_whole(local, site, connect, monkeypatch):
+    monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.3))
+    local.put("big", bytes(9 << 20))
+    web = connect(site)
+
+    async def slowly():
+        async with web.store.read(f"{web.folder}big") as download:
+            await asyncio.sleep(0.5)
+            return sum([len(chunk) async for chunk in download.chunks])
+
+    assert run(slowly()) == 9 << 20
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"headers": {"Private-Token": SECRET}},
+        {"cookies": {"session": SECRET}},
+        {"client_kwargs": {"headers": {"X-Api-Key": SECRET}}},
+        {"client_kwargs": {"cookies": {"session": SECRET}}},
+    ],
+)
+def test_a_redirect_takes_no_secret_to_another_server(local, site, connect, settings):
+    local.put("a")
+    with serving(local) as other:
+        for url in site, other:
+            Pages.heard.clear()
+            port = url.strip("/").rpartition(":")[2]
+            assert run(connect(site, **settings).get(f"via-{port}")) == b"a"
+            arrived = {SECRET in headers for path, headers in Pages.heard if path == "/a"}
+            assert arrived == {url == site}
 
 
 def test_a_web_fault_is_no_missing_file(local, site, connect):

@@ -16,7 +16,6 @@ from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.other import faults, protocols
 from nbfileops.stores.other.session import FsspecSession
-from nbfileops.stores.other.web import WebSession
 from nbfileops.stores.pool import Line, Pool
 from nbfileops.stores.pooled import PooledStore, unreachable
 from nbfileops.stores.secrets import remember
@@ -52,7 +51,11 @@ class FsspecStore(PooledStore[FsspecSession]):
             )
 
     def connect(self) -> FsspecSession:
-        return (WebSession if self._is_web else FsspecSession)(self)
+        if not self._is_web:
+            return FsspecSession(self)
+        from nbfileops.stores.other.web import WebSession  # Only it needs aiohttp.
+
+        return WebSession(self)
 
     def translate(self, path: str, fault: Exception) -> FileOpsError:
         return faults.translate(self, path, fault)

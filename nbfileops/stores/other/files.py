@@ -21,18 +21,16 @@ class FsspecReader(Reader):
     def read(self) -> bytes:
         session, path = self._session, self.entry.path
         wanted = max(0, min(4 * CHUNK, self._end - self._offset))
-        data = b""
-        if wanted:
-            self._file = self._file or session.open_to_read(path, self._offset)
-            with session.calling(wanted):
-                data = self._file.read(wanted)
+        data = self._take(wanted) if wanted else b""
         self._offset += len(data)
         if not data or self._offset >= self._end:
+            # Some give a size that is stale, or none, and the file must not be cut to it.
+            is_longer = self._offset == self.entry.size and self._take(1)
             self.close()
             now = session.stat(path, True)
             if now is None or not now.same_version(self.entry):
                 raise session.store.changed(path)
-            if wanted and self._offset != self._end:
+            if is_longer or (wanted and self._offset != self._end):
                 message = f"{session.store.url(path)} is not as long as its store says. Try again."
                 raise error("store_error", message, passing=True)
             self.done = True
@@ -42,6 +40,12 @@ class FsspecReader(Reader):
         file, self._file = self._file, None
         if file:
             file.close()
+
+    def _take(self, count: int) -> bytes:
+        self._file = self._file or self._session.open_to_read(self.entry.path, self._offset)
+        with self._session.calling(count):
+            data: bytes = self._file.read(count)
+        return data
 
 
 class FsspecWriter(Writer):

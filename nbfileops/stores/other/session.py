@@ -4,12 +4,13 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from glob import has_magic
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
+from fsspec.archive import AbstractArchiveFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 
 from nbfileops.stores.contract import ListQuery, Page, WriteOptions
@@ -35,6 +36,7 @@ class FsspecSession(Session):
         self.deadline = 0.0  # Of the library call under way, by the monotonic clock.
         self._system: Any = None
         self._made_for: object = None
+        self._top = ""  # What stands before each name.
         self._closed = False
         self._in_memory = issubclass(store.kind, MemoryFileSystem)
 
@@ -70,18 +72,27 @@ class FsspecSession(Session):
         made_for = repr(options), _version_of(options.get("fo"))
         with self.calling():
             if self._system is None or made_for != self._made_for:
-                self._system, self._made_for = self.store.make_system(options), made_for
+                self._system, self._made_for = self.make_system(options), made_for
+                self._top = _top_of(self._system)
             system = self._system
             system.invalidate_cache()
             system.dircache.clear()
-        return system, name
+        return system, self._top + name
+
+    def make_system(self, options: Mapping[str, Any]) -> Any:
+        return self.store.make_system(options)
 
     def scan(self, query: ListQuery) -> Page:
         folder = query.folder
         system, name = self.locate(folder)
         with self.calling():
             listed = system.ls(name, detail=True)
-        children = [each for each in listed if each["name"].strip("/") != name.strip("/")]
+        lost = _unreachable(system, name)
+        children = [
+            each
+            for each in listed
+            if each["name"].strip("/") != name.strip("/") and each["name"] not in lost
+        ]
         if not children:  # Many list a missing folder as empty, and a file as itself.
             found = self.stat(folder.removesuffix("/"), True)
             if found is None and folder:
@@ -89,6 +100,9 @@ class FsspecSession(Session):
             if found and found.type == "file":
                 raise self.store.not_a_folder(folder)
         entries, failures = {}, []
+        for member, rest in lost.items():
+            message = f"No URL names {member!r} in this archive. Unpack it with another tool."
+            failures.append((folder + rest, error("unsafe_name", message)))
         for details in children:
             child = details["name"].rstrip("/").rpartition("/")[2]
             if child in ("", ".", ".."):
@@ -206,6 +220,24 @@ class FsspecSession(Session):
                 f"The library may take {self.store.url(path)} for a pattern, and {verb} other "
                 "files. Use the store's own tools for this name.",
             )
+
+
+def _top_of(system: Any) -> str:
+    """After `tar -cf a.tar .`, each name in the archive starts with "./"."""
+    is_archive = isinstance(system, AbstractArchiveFileSystem)
+    return "./" if is_archive and system.ls("", detail=False) == ["."] else ""
+
+
+def _unreachable(system: Any, folder: str) -> dict[str, str]:
+    """An archive's files such as /a or d//a, which no listing has, with their ends from here."""
+    if not isinstance(system, AbstractArchiveFileSystem):
+        return {}
+    start = f"{folder.rstrip('/')}/" if folder else ""
+    return {
+        name: name.removeprefix(start)
+        for name, details in system.dir_cache.items()
+        if name.startswith(f"{start}/") and details["type"] != "directory"
+    }
 
 
 def _version_of(archive: object) -> object:

@@ -1,8 +1,14 @@
 """http:// and https://, where a folder is an index page and a size may be unknown."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
+from html.parser import HTMLParser
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin, urlsplit
+
+import aiohttp
+from yarl import URL
 
 from nbfileops.stores.contract import ListQuery, Page
 from nbfileops.stores.entries import Entry, to_batch
@@ -12,25 +18,46 @@ from nbfileops.stores.other.faults import hidden_fault
 from nbfileops.stores.other.session import FsspecSession
 from nbfileops.stores.pooled import CHUNK
 
+_HARMLESS = {"accept", "user-agent"}
+
 
 class WebSession(FsspecSession):
+    _asked: URL  # What the call under way is about.
+
+    def locate(self, path: str) -> tuple[Any, str]:
+        self._asked = URL(self.name_of(path))
+        return super().locate(path)
+
+    def make_system(self, options: Mapping[str, Any]) -> Any:
+        client = dict(options.get("client_kwargs") or {})
+        private = _private_headers(options) | _private_headers(client)
+
+        async def keep_private(request: aiohttp.ClientRequest, send: Any) -> Any:
+            """Left alone, aiohttp takes most headers wherever a redirect leads."""
+            own = self._asked.origin()
+            if request.url.origin() not in (own, own.with_scheme("https")):
+                for name in private:
+                    request.headers.popall(name, None)
+            return await send(request)
+
+        if private:
+            client["middlewares"] = (*client.get("middlewares", ()), keep_private)
+        # Its own limit is five minutes for a whole download, however well that goes.
+        patience = self.store.timeout
+        client.setdefault("timeout", aiohttp.ClientTimeout(connect=patience, sock_read=patience))
+        return super().make_system({**options, "client_kwargs": client})
+
     def scan(self, query: ListQuery) -> Page:
         folder = query.folder
-        system, url = self.locate(folder)
         if not self.stat(folder, True):
             is_file = self.stat(folder.removesuffix("/"), True)
             raise (self.store.not_a_folder if is_file else self.store.not_found)(folder)
+        system, url = self.locate(folder)
         with self.calling():
-            links = system.ls(url, detail=False)
-        names = {urljoin(url, link).removeprefix(url) for link in links}
+            page = system.cat_file(url).decode(errors="replace")
         entries, failures = {}, []
-        for name in sorted(names):
-            # Links that sort the page, or lead further away, are none of its files.
-            if (
-                not name
-                or set(name.removesuffix("/")) & set("/?#:")
-                or not name.startswith(query.prefix)
-            ):
+        for name in sorted(_Index(url, page).names):
+            if not name.startswith(query.prefix):
                 continue
             path = folder + name
             if name.endswith("/"):
@@ -61,7 +88,7 @@ class WebSession(FsspecSession):
             return Entry(f"{path.removesuffix('/')}/", type="folder")
         if path.endswith("/"):
             return None
-        if details["size"] is None:
+        if not details["size"]:  # What is made on request is often said to have size 0.
             details["size"] = self._skip(self.open_to_read(path, 0), None)
         return to_entry(path, details)
 
@@ -95,3 +122,31 @@ class WebSession(FsspecSession):
                 break
             done += len(data)
         return done
+
+
+class _Index(HTMLParser):
+    """The names in a folder that its page links to. fsspec's own pattern misses some."""
+
+    def __init__(self, folder: str, page: str) -> None:
+        super().__init__()
+        self._folder = folder
+        self.names: set[str] = set()
+        self.feed(page)
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag != "a" or not (link := dict(attrs).get("href")):
+            return
+        with suppress(ValueError):  # It is no URL.
+            here, there = urlsplit(self._folder), urlsplit(urljoin(self._folder, link.strip()))
+            above, _, name = urljoin("/", there.path).removesuffix("/").rpartition("/")
+            # Links that sort the page, or lead further away, are none of its files.
+            is_inside = there.netloc == here.netloc and unquote(f"{above}/") == unquote(here.path)
+            if name and is_inside and not there.query:
+                self.names.add(name + "/" * there.path.endswith("/"))
+
+
+def _private_headers(options: Mapping[str, Any]) -> set[str]:
+    """The names of the headers that these options add to a request."""
+    names = {name.lower() for name in dict(options.get("headers") or {})} - _HARMLESS
+    made = {"auth": "authorization", "cookies": "cookie"}
+    return names | {header for option, header in made.items() if options.get(option)}
