@@ -1,6 +1,7 @@
 """Makes a frame of parsed files, or of their fields."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -17,6 +18,7 @@ from nbfileops.core.parsing.serials import name_serials
 from nbfileops.core.partitions import partition_columns
 from nbfileops.stores.entries import TEXT
 
+COLUMNS_AT_ONCE = 8
 # Integers and truth values keep their type whether or not a value is missing.
 _DTYPES = {TEXT: STRING, pa.bool_(): pd.BooleanDtype()} | {
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
@@ -32,10 +34,19 @@ _FIELDS: dict[str, Any] = {
 
 
 def joined(parts: Sequence[Part], choices: Choices, say: Notify) -> pd.DataFrame:
-    columns = {}
-    for name, pieces in by_name(parts, choices, say).items():
+    pieces = by_name(parts, choices, say)
+
+    def build(name: str) -> tuple["pd.Series[Any]", list[str]]:
         parts[0].spend(0)
-        columns[name] = _series(_column(name, pieces, parts, choices, say))
+        notices: list[str] = []
+        return _series(_column(name, pieces[name], parts, choices, notices.append)), notices
+
+    columns = {}
+    with ThreadPoolExecutor(min(pa.cpu_count(), COLUMNS_AT_ONCE)) as pool:
+        for name, (series, notices) in zip(pieces, pool.map(build, pieces), strict=True):
+            columns[name] = series
+            for notice in notices:
+                say(notice)
     if not columns and not any(part.count for part in parts):
         columns = {choices.renamed(name): pd.Series(dtype=STRING) for name in choices.columns}
     return pd.DataFrame(columns, pd.RangeIndex(sum(part.count for part in parts)), copy=False)

@@ -139,12 +139,13 @@ FLAWS = (
 )
 
 
+@pytest.mark.parametrize("footer", [None, 2])
 @pytest.mark.parametrize("is_last", [False, True])
 @pytest.mark.parametrize("flaw", FLAWS, ids=ascii)
-def test_reading_in_blocks_changes_no_result(folder, monkeypatch, capsys, flaw, is_last):
+def test_reading_in_blocks_changes_no_result(folder, monkeypatch, capsys, flaw, is_last, footer):
     def outcome(**options):
         try:
-            result = folder.values(content, **options)
+            result = folder.values(content, skip_footer=footer, **options)
         except FileOpsError as fault:
             result = fault.message
         return result, capsys.readouterr().out
@@ -165,3 +166,16 @@ def test_reading_in_blocks_changes_no_result(folder, monkeypatch, capsys, flaw, 
     assert len(tables) > 2
     monkeypatch.setattr(grids.Grid, "add_table", lambda *_: False)
     assert outcome(keep_text=not is_last) == in_blocks
+
+
+def test_reading_in_blocks_goes_on_after_an_irregular_row(folder, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 10_000)
+    monkeypatch.setattr(grids, "BATCH", 100)
+    singly, add = [], grids.Grid.add
+    monkeypatch.setattr(
+        grids.Grid, "add", lambda grid, rows: singly.extend(rows) or add(grid, rows)
+    )
+    rows = [f"{n},plain\n" for n in range(20_000)]
+    rows[5000] = "5000, spaced\n\n"
+    assert folder.values("n,v\n" + "".join(rows))["n"] == list(range(20_000))
+    assert len(singly) < 3000

@@ -5,7 +5,8 @@ import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, pairwise
 from typing import IO
 
 import numpy as np
@@ -22,6 +23,7 @@ from nbfileops.stores.errors import require
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES, SAMPLE_SIZE = 24, 8192
 BLOCK = 1 << 20  # It stays in the processor's cache through all passes.
+BLOCKS_AT_ONCE = 16
 LONGEST_FIELD = 2**31 - 1
 _QUOTE, _SPACE, _CR, _LF = b'" \r\n'
 _QUOTED = re.compile(r'"(?<![^,;\t|\n ]")(?:[^"]++|"")*+(?:"|\Z)')
@@ -122,23 +124,35 @@ class _Splitter:
         """Stops at a block that needs a closer look, until `rows` has gone through that."""
         if self._held.tell() < self._refused:
             return
-        while block := self._next_block():
-            table = self._table(block, grid.width) if len(block) > SAMPLE_SIZE else None
-            if table is None or not grid.add_table(table, self._number + 1):
-                self._held = io.StringIO(block.decode(), newline="")
-                self._refused = len(self._held.getvalue())
-                return
-            self._number += len(table)
+        at_once = 1  # It grows, so that little is wasted on a file that is irregular all through.
+        with ThreadPoolExecutor(min(pa.cpu_count(), BLOCKS_AT_ONCE)) as pool:
+            while tables := [
+                (block, pool.submit(self._table, block, grid.width))
+                for block in islice(iter(self._next_block, b""), at_once)
+            ]:
+                for at, (block, split) in enumerate(tables):
+                    table = split.result()
+                    if table is None or not grid.add_table(table, self._number + 1):
+                        rest = b"".join(later for later, _ in tables[at:]).decode()
+                        self._held = io.StringIO(rest + self._held.read(), newline="")
+                        self._refused = len(block.decode())
+                        return
+                    self._number += len(table)
+                at_once = min(2 * at_once, BLOCKS_AT_ONCE)
 
     def _next_block(self) -> bytes:
         """Whole rows as UTF-8, if their quotes are in order."""
-        pieces = [self._held.read(), self._text.read(BLOCK), self._text.readline()]
+        start = self._held.read(BLOCK)
+        pieces = [start, self._text.read(BLOCK - len(start)), self._next_line()]
         lines = [piece.encode() for piece in pieces]
         quotes = sum(int(np.count_nonzero(np.frombuffer(b, np.uint8) == _QUOTE)) for b in lines)
-        while quotes % 2 and len(lines) < SAMPLE_SIZE and (line := self._text.readline()):
+        while quotes % 2 and len(lines) < SAMPLE_SIZE and (line := self._next_line()):
             lines.append(line.encode())
             quotes += line.count('"')
         return b"".join(lines)
+
+    def _next_line(self) -> str:
+        return self._held.readline() or self._text.readline()
 
     def _lines(self) -> Iterator[str]:
         while line := self._held.readline() or self._text.readline():
@@ -147,7 +161,9 @@ class _Splitter:
 
     def _table(self, block: bytes, width: int) -> pa.Table | None:
         quoting = not self._part.choices.no_quotes
-        if not self._delimiter.isascii() or not _is_clean(block, ord(self._delimiter), quoting):
+        if len(block) <= SAMPLE_SIZE or not self._delimiter.isascii():
+            return None
+        if not _is_clean(block, ord(self._delimiter), quoting):
             return None
         names = [str(at) for at in range(width)]
         try:

@@ -36,15 +36,16 @@ def read_grid(
     choices = part.choices
     empty: list[Row] = []
     body = _with_values(islice(rows, choices.skip_rows, None), empty, even)
+    footer: deque[Row] = deque()
     if choices.skip_footer:
-        body = _without_last(body, choices.skip_footer)
+        body = _without_last(body, choices.skip_footer, footer)
     head = list(islice(body, HEAD_ROWS + (choices.unit_rows or 0)))
     if not head:
         return
     names, below = split_header(head, part)
-    grid = Grid(names, head, below, part, even)
+    grid = Grid(names, head, below, footer, part, even)
     remaining = islice(chain(below, body), choices.rows)
-    if choices.rows or choices.skip_footer:
+    if choices.rows:
         in_bulk = None
     size = max(len(below), FIRST_BATCH) if in_bulk else BATCH
     while batch := list(islice(remaining, size)):
@@ -83,8 +84,8 @@ def _name_empty_rows(empty: list[Row], part: Part) -> None:
             )
 
 
-def _without_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
-    held = deque(islice(rows, count))
+def _without_last(rows: Iterator[Row], count: int, held: deque[Row]) -> Iterator[Row]:
+    held.extend(islice(rows, count))
     for row in rows:
         held.append(row)
         yield held.popleft()
@@ -117,13 +118,20 @@ def _whole(chunks: list[pa.Array]) -> pa.Array:
 
 class Grid:
     def __init__(
-        self, names: list[str], head: list[Row], below: list[Row], part: Part, even: bool
+        self,
+        names: list[str],
+        head: list[Row],
+        below: list[Row],
+        footer: deque[Row],
+        part: Part,
+        even: bool,
     ) -> None:
         length = len(below[0][1]) if even and below else None
         self.count = 0
         self.last: list[Row] = []  # Up to two.
         self.width = length or len(names)
         self._names, self._head, self._part = names, head, part
+        self._footer = footer  # The latest rows, held back until others follow.
         self._length = None if part.choices.pad_rows else length
         self._labels = [name or f"column_{at + 1}" for at, name in enumerate(names)]
         self._chunks: dict[int, list[pa.Array]] = {
@@ -160,7 +168,7 @@ class Grid:
     def add_table(self, table: pa.Table, first_number: int) -> bool:
         """Adds nothing where `add` would drop or refuse a row."""
         columns, names = [_whole(column.chunks) for column in table.columns], self._names
-        if len(columns) < len(names):
+        if len(columns) < len(names) or len(table) <= len(self._footer):
             return False
         unnamed = (at for at in range(len(columns)) if at >= len(names) or not names[at])
         used, allowed = [at for at in unnamed if _is_filled(columns[at]).any()], self._allowed()
@@ -172,14 +180,23 @@ class Grid:
             pairs = zip(columns, self._header, strict=False)
             if _some_row(np.asarray(pc.equal(column, text(name))) for column, name in pairs):
                 return False
+        count = len(table) - len(self._footer)
+        end = [
+            (first_number + at, [column[at].as_py() for column in columns])
+            for at in range(max(count - 2, 0), len(table))
+        ]
+        if held := len(self._footer):
+            self.add(list(self._footer))
+            self._footer.clear()
+            self._footer.extend(end[-held:])
         self._part.spend(0)
-        self.count += len(table)
-        self._used[used] = True
+        self.count += count
+        self.last = [*self.last, *end[: len(end) - held]][-2:]
+        for at in used:
+            self._used[at] |= _is_filled(columns[at][:count]).any()
         for at, chunks in self._chunks.items():
-            chunks.append(columns[at])
-        self._numbers.append(np.arange(len(table)) + first_number)
-        for at in range(len(table))[-2:]:
-            self.last = [*self.last[-1:], (first_number + at, [c[at].as_py() for c in columns])]
+            chunks.append(columns[at][:count])
+        self._numbers.append(np.arange(count) + first_number)
         return True
 
     def finish(self) -> None:
