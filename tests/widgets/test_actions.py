@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import nbfileops
+from nbfileops.core.operations.transfer import Transfer
 from nbfileops.stores.local import LocalStore
 from tests.names import ODD_NAMES
 from tests.widgets.driver import eventually, press
@@ -153,6 +154,65 @@ def test_only_the_plan_that_was_shown_is_carried_out(local, open_panel):
     confirm(driver)
     assert set(local.files()) == {"c", "old/b", "old/late"}
     assert statuses(driver)["a"] == "deleted"
+
+
+def test_what_the_plan_skips_stays_skipped(local, open_panel):
+    local.fill("in/d/a", "in/d/b", "out/d/b")
+    driver = aim(open_panel(local.url + "in/").tick("d/"), "Move", local.url + "out/")
+    driver.set("If a target exists", "Skip it").see("Will move 1 file")
+    local.remove("out/d/b")
+    assert statuses(confirm(driver)).items() >= {"a": "moved", "b": "skipped"}.items()
+    assert set(local.files()) == {"in/d/b", "out/d/a"}
+
+
+def test_a_move_that_stopped_before_removing_its_source_is_not_shown_as_done(
+    local, s3, open_panel, monkeypatch
+):
+    s3.fill("a")
+    local.fill("a")
+    stalled = threading.Event()
+
+    async def stalling(*_):
+        stalled.set()
+        await asyncio.sleep(1000)
+
+    driver = aim(open_panel(s3.url).tick("a"), "Move", local.url)
+    driver.set("If a target exists", "Update it if it differs").see("Will move 1 file")
+    with monkeypatch.context() as patch:
+        patch.setattr(Transfer, "confirm_old", stalling)
+        driver.click("Move 1 item")
+        assert stalled.wait(30)
+        driver.click("Cancel").see("1 copied")
+    assert "nbf-good" not in driver.html
+    assert statuses(confirm(driver.click("Retry failed"))) == {"a": "moved"}
+    assert (s3.files(), local.files()) == ({}, {"a": b"a"})
+
+
+def test_the_plan_runs_on_the_server_that_was_chosen(rigs, local, open_panel, monkeypatch, shell):
+    """An account for a subfolder of the target, on another server, has no say in it."""
+    moto, minio = rigs("moto").place(), rigs("minio").place()
+    nbfileops.stores.accounts.remove_account("moto")
+    nbfileops.add_account("inner", moto.url + "sub", **minio.rig.settings)
+    variables = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    for name, value in zip(variables, moto.rig.settings.values(), strict=True):
+        monkeypatch.setenv(name, value)
+    local.fill("sub/a", "sub/b")
+    moto.put("sub/b", b"old")
+    driver = aim(open_panel(local.url, recursive=True).tick("sub/a", "sub/b"), "Copy", moto.url)
+    assert statuses(confirm(driver)) == {"a": "copied", "b": "failed"}
+    confirm(driver.click("Retry failed").set("If a target exists", "Overwrite it"))
+    assert moto.files() == local.files()
+    moto.remove("sub/a")
+    moto.put("sub/b", b"old")
+    shell.run(driver.code)
+    assert moto.files() == local.files()
+
+
+def test_the_line_tells_apart_rows_with_one_relative_path(local, open_panel, shell):
+    local.fill("DATA/x/a", "data/x/a")
+    driver = open_panel(local.url + "data/*/*", ignore_case=True).set("Select row 2", True)
+    shell.run(driver.click("Delete").see("Will delete 1 file").code)
+    assert set(local.files()) == {"DATA/x/a"}
 
 
 def test_leaving_a_plan_changes_nothing(local, open_panel):

@@ -1,5 +1,9 @@
 """The connect form, a store's questions, and where typed secrets may not end up."""
 
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from nbfileops.stores.accounts import SETTINGS, known_accounts
@@ -91,3 +95,22 @@ def test_a_password_in_the_location_bar_does_not_stay(sftp, local, open_panel, p
     typed = sftp.replace("@", f":{password}@") + ending
     driver = open_panel(local.url).set("Location", typed, settle=False)
     assert f":{password}" not in driver.state
+
+
+def test_the_signature_of_a_url_does_not_stay(local, open_panel):
+    local.fill("a.txt")
+    signature = "c2lnbmVk" + local.folder[:-1]
+    handler = partial(SimpleHTTPRequestHandler, directory=local.url)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}/a.txt?sv=1&sig={signature}"
+            driver = open_panel(local.url).set("Location", url)
+            assert signature not in driver.state + repr(driver.panel)
+            driver.set("Location", url.replace("?", "\\?")).see("1 file")
+            assert signature not in driver.state + repr(driver.panel)
+            assert signature not in driver.set("Select row 1", True).click("Copy as code").state
+            driver.click("Close").click("Download").set("Location", local.url)
+            assert signature not in driver.click("Show the plan").see("Will download").state
+        finally:
+            server.shutdown()

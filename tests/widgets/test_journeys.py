@@ -55,6 +55,21 @@ class Page:
         for label in labels:
             self.button(label).click()
 
+    def second_click(self, label, once_there):
+        """Clicks once, and gives the label of the button that a second click would then press."""
+        button, page = self.button(label), self.root.page
+        button.hover()
+        spot = button.bounding_box()
+        point = [spot["x"] + spot["width"] - 8, spot["y"] + 8]
+        # Time stands still in the page, since a slow machine could not click again soon enough.
+        still = page.add_style_tag(content=".nbf * { animation-play-state: paused !important }")
+        page.mouse.click(*point)
+        expect(self.button(once_there)).to_be_visible()
+        under = "([x, y]) => document.elementFromPoint(x, y).closest('button')?.textContent"
+        pressed = page.evaluate(under, point)
+        still.evaluate("tag => tag.remove()")
+        return pressed
+
     def enter(self, label, text):
         box = self.root.get_by_role("textbox", name=label, exact=True)
         box.fill(text)
@@ -151,7 +166,7 @@ def test_from_s3_to_sftp(jupyter, s3, sftp_rig, app):
 
 
 @pytest.mark.timeout(400)
-def test_connecting_uploading_and_the_keyboard(jupyter, sftp_rig):
+def test_connecting_uploading_the_keyboard_and_double_clicks(jupyter, sftp_rig, local):
     rig = sftp_rig
     place = rig.place()
     place.fill("sub/a.txt", "sub/b.txt")
@@ -212,6 +227,20 @@ def test_connecting_uploading_and_the_keyboard(jupyter, sftp_rig):
         assert "PasswordModel" in saved
         assert PASSWORD not in saved
         assert "dXBsb2FkZWQtYnl0ZXN" not in saved  # The upload, as Base64.
+
+        # A double click opens one folder, confirms no plan and closes no result.
+        local.fill("in/a", "in/b", "in/deeper/b")
+        panel.enter("Location", local.url)
+        assert panel.second_click("in/", once_there="deeper/") is None
+        panel.tick("a")
+        panel.tick("b")
+        panel.click("Move")
+        panel.see(f"Into {local.url}in/")
+        panel.click("deeper/")
+        panel.see(f"Into {local.url}in/deeper/")
+        assert panel.second_click("Show the plan", once_there="Move 1 item") is None
+        assert panel.second_click("Move 1 item", once_there="Done") is None
+        assert set(local.files()) == {"in/b", "in/deeper/a", "in/deeper/b"}
 
 
 def test_under_run_all_without_a_front_end(kernel, s3):

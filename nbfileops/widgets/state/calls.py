@@ -13,7 +13,11 @@ from nbfileops.stores.locations import NO_ACCOUNT, Location
 from nbfileops.widgets.state.lines import Chosen, naming
 from nbfileops.widgets.state.query import login
 
-UNFINISHED = ("failed", "cancelled")
+
+def is_unfinished(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """A move's row is `copied` where it stopped before removing the source."""
+    moves = rows["operation"].isin(["move", "rename"])
+    return rows["status"].isin(["failed", "cancelled"]) | (moves & (rows["status"] == "copied"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,11 @@ class Call:
         """The rows themselves go in, so that a file changed since it was listed is not removed."""
         before, word, reach = chosen.as_source()
         whole = {"recursive": bool(chosen.totals.folders)}
+        source = chosen.folder
+        if target and source.account and not target.account:
+            # On a line, a target beside its source would take the source's account.
+            is_beside = source.store.address == target.store.address
+            reach = reach | ({"target_account": NO_ACCOUNT} if is_beside else {})
         return cls(verb, chosen.frame, word, target, whole, whole | reach, before)
 
     @classmethod
@@ -40,29 +49,43 @@ class Call:
 
     def retrying(self, result: pd.DataFrame, line: str) -> "Call":
         """For the rows that `line` left unfinished."""
-        again = result[result["status"].isin(UNFINISHED)]
+        again = result[is_unfinished(result)]
         # A folder that failed as a whole has no rows for its contents.
         folders = again["path"][(again["type"] == "folder") & (again["status"] == "failed")]
         parents = set(result["path"].str.replace(r"[^/]+/?$", "", regex=True))
         whole = {"recursive": not parents.issuperset(folders)}
-        unfinished = f'result = result[result["status"].isin({list(UNFINISHED)!r})]'
+        statuses = sorted({"failed", "cancelled", *again["status"]})
+        unfinished = f'result = result[result["status"].isin({statuses!r})]'
         before = (*self.before, f"result = {line}", unfinished)
-        return Call(self.verb, again, Variable("result"), None, whole, whole, before)
+        reach = self._target_login
+        is_remote = again["target"].str.contains("://", regex=False, na=False).any()
+        on_line = reach if NO_ACCOUNT in reach.values() and is_remote else {}
+        return Call(
+            self.verb, again, Variable("result"), None, whole | reach, whole | on_line, before
+        )
+
+    def carrying_out(self, plan: pd.DataFrame) -> "Call":
+        return Call(self.verb, plan, options=self._target_login)
+
+    @property
+    def _target_login(self) -> dict[str, Any]:
+        """Every row goes through the account of the folder that was chosen."""
+        if self.target:
+            return {"target_account": self.target.account or NO_ACCOUNT}
+        return {name: value for name, value in self.options.items() if name == "target_account"}
 
     def start(self, **more: Any) -> Job:
-        given = [self.sources]
-        if self.target:
-            given.append(self.target.url)
-            more["target_account"] = self.target.account or NO_ACCOUNT
+        given = [self.sources, self.target.url] if self.target else [self.sources]
+        options = self.options | self._target_login
         always = {"background": True, "quiet": True, "on_error": "report"}
-        job: Job = getattr(operations, self.verb)(*given, **self.options, **always, **more)
+        job: Job = getattr(operations, self.verb)(*given, **options, **always, **more)
         return job
 
     def line(self, **more: Any) -> str:
         words, options = [self.word], dict(self.line_options)
         if self.target:
             words.append(self.target.url)
-            options["target_account"] = login(self.target).get("account")
+            options.setdefault("target_account", login(self.target).get("account"))
         return magic_line("fop", self.verb, *words, **options, **more)
 
 

@@ -49,8 +49,11 @@ class Chosen:
         left_out = len(self.frame) > MOST_NAMED
         if left_out and len(ticked) - len(self.frame) > MOST_NAMED:
             return "selection = panel.selection  # Too many to name: narrow the pattern instead."
-        names = self.rows.table["relative_path"].filter(~ticked if left_out else ticked).to_pylist()
-        test = f'{"~" if left_out else ""}selection["relative_path"].isin({names!r})'
+        table = self.rows.table
+        # A pattern may match below two folders, such as data/ and DATA/.
+        column = "relative_path" if len(table["relative_path"].unique()) == len(table) else "path"
+        names = table[column].filter(~ticked if left_out else ticked).to_pylist()
+        test = f'{"~" if left_out else ""}selection["{column}"].isin({names!r})'
         return f"{line}\nselection = selection[{test}].reset_index(drop=True)"
 
     def as_source(self) -> tuple[tuple[str, ...], object, dict[str, Any]]:

@@ -9,7 +9,7 @@ from nbfileops.api.job import Job
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 from nbfileops.widgets.state.browser import Browser
-from nbfileops.widgets.state.calls import UNFINISHED, Call, one_name
+from nbfileops.widgets.state.calls import Call, is_unfinished, one_name
 from nbfileops.widgets.state.lines import Chosen
 from nbfileops.widgets.state.tasks import Task
 from nbfileops.widgets.state.uploads import Sent, Uploads
@@ -161,14 +161,16 @@ class Operation:
     def _carry_out(self, task: Task[None]) -> None:
         assert self._call
         assert self.plan is not None
-        refused, earlier = self.plan["status"] == "failed", self._result
-        steps = self.plan[~refused]
-        self._beside = [self.plan[refused]]
+        status, earlier = self.plan["status"], self._result
+        # Fed back, a skipped file would be judged afresh, and might go after all.
+        left_out = (status == "failed") | ((status == "skipped") & (self.plan["type"] != "folder"))
+        steps = self.plan[~left_out]
+        self._beside = [self.plan[left_out]]
         if earlier is not None:
-            self._beside.append(earlier[~earlier["status"].isin(UNFINISHED)])
+            self._beside.append(earlier[~is_unfinished(earlier)])
         rows = steps.assign(status=steps["status"].mask(steps["status"] == "planned", "cancelled"))
         try:
-            call = Call(self._call.verb, steps)
+            call = self._call.carrying_out(steps)
             job = self.job = call.start(label=f"Panel: {self.action}", **self._options())
             if self._stopping:
                 job.cancel()

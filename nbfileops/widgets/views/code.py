@@ -5,7 +5,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from nbfileops.widgets.state.lines import Chosen
-from nbfileops.widgets.views.parts import described, html, put, span
+from nbfileops.widgets.views.parts import described, html, put, span, unsigned
 from nbfileops.widgets.views.sheet import Host, Sheet
 
 HINT = "Paste this into a cell. It gives the same rows as panel.selection, with no clicks."
@@ -18,7 +18,9 @@ class CodeSheet(Sheet):
         chosen = Chosen(host.browser)
         put(self.note, value=span(described(chosen.totals)))
         self._text = widgets.Textarea(
-            chosen.code(), description="Code", _dom_classes=["nbf-source", "nbf-unlabelled"]
+            unsigned(chosen.code()),
+            description="Code",
+            _dom_classes=["nbf-source", "nbf-unlabelled"],
         )
         self.content.children = (html(span(HINT), "nbf-hint"), self._text)
 

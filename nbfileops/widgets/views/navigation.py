@@ -17,6 +17,7 @@ from nbfileops.widgets.views.parts import (
     put,
     show,
     text_box,
+    unsigned,
     visible,
     without_secrets,
 )
@@ -48,7 +49,7 @@ class LocationBar:
         put(self._up, disabled=not browser.above)
         if browser.query is not self._drawn:  # Or a listing's progress would undo typing.
             self._drawn = browser.query
-            self._text.draw(browser.query.text)
+            self._text.draw(unsigned(browser.query.text))
             self._draw_accounts()
 
     def _draw_accounts(self) -> None:

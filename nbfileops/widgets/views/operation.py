@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from nbfileops.api.quantities import counted
-from nbfileops.widgets.state.calls import UNFINISHED
+from nbfileops.widgets.state.calls import is_unfinished
 from nbfileops.widgets.state.operation import Operation
 from nbfileops.widgets.views import steps
 from nbfileops.widgets.views.asking import Name, Target
@@ -18,6 +18,7 @@ from nbfileops.widgets.views.parts import (
     cut,
     described,
     error_note,
+    hold_clicks,
     html,
     put,
     show,
@@ -137,11 +138,12 @@ class OperationSheet(Sheet):
 
     def _draw_stage(self) -> None:
         operation, stage = self.operation, self.operation.stage
+        hold_clicks(self.widget)  # Before the buttons change places.
         rows = operation.rows if stage == "ended" else operation.plan
         self._tally = steps.tally(rows)
         self._is_small = rows is not None and len(rows) <= steps.MOST_ROWS
         planning = stage in ("planning", "planned")
-        unfinished = stage == "ended" and rows is not None and rows["status"].isin(UNFINISHED).any()
+        unfinished = stage == "ended" and rows is not None and is_unfinished(rows).any()
         shown = {
             "back": planning and self._asking is not None and not operation.done_code,
             "leave": True,

@@ -22,8 +22,13 @@ _MOODS = {
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
+def unsigned(text: str) -> str:
+    """Without a signed URL's signature. Other text stays, even where it spells a short password."""
+    return redact(text) if "?" in text else text
+
+
 def visible(text: str) -> str:
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], unsigned(text))
 
 
 def span(text: object, kind: str = "", *, tip: str | None = None) -> str:
@@ -120,6 +125,12 @@ def put(widget: Any, *, classes: dict[str, bool] | None = None, **values: Any) -
 
 def show(widget: Any, shown: bool) -> None:
     put(widget, classes={"nbf-hidden": not shown})
+
+
+def hold_clicks(widget: Any) -> None:
+    """For half a second, so that a double click's second half misses what its first brought up."""
+    is_odd = "nbf-held-odd" in widget._dom_classes  # A change of class starts the wait afresh.
+    put(widget, classes={"nbf-held-odd": not is_odd, "nbf-held-even": is_odd})
 
 
 def close_all(widget: Any) -> None:

@@ -5,7 +5,7 @@ from IPython.core.getipython import get_ipython
 from nbfileops.api.quantities import readable_size
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.lines import browse_line
-from nbfileops.widgets.views.parts import described, visible
+from nbfileops.widgets.views.parts import described, unsigned, visible
 
 MOST_ROWS = 40
 
@@ -31,4 +31,4 @@ def as_text(browser: Browser) -> str:
         lines.append(f"  {time:16}  {size:>10}  {visible(row['relative_path'])}{failure}")
     if len(rows) > MOST_ROWS and not partial:
         lines.append(f"  … and {len(rows) - MOST_ROWS:,} more")
-    return "\n".join([*lines, f"As a DataFrame: {browse_line(query)}"])
+    return "\n".join([*lines, f"As a DataFrame: {unsigned(browse_line(query))}"])

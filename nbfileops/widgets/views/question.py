@@ -1,7 +1,17 @@
 """A store's question: whether to trust a host key, or a password."""
 
 from nbfileops.widgets.state.questions import Asked, Questions
-from nbfileops.widgets.views.parts import Secret, block, box, button, html, on_enter, put, show
+from nbfileops.widgets.views.parts import (
+    Secret,
+    block,
+    box,
+    button,
+    hold_clicks,
+    html,
+    on_enter,
+    put,
+    show,
+)
 
 
 class QuestionBar:
@@ -25,6 +35,7 @@ class QuestionBar:
         self._asked, self._typed, self._entered = asked, "", False
         show(self.widget, asked is not None)
         if asked:
+            hold_clicks(self.widget)
             text = asked.question.text.removesuffix(" (yes/no)")  # The buttons say that.
             put(self._text, value=f'<div role="alert">{block(text, "")}</div>')
             put(self._secret.widget, placeholder="", classes={"nbf-hidden": not self._is_secret})

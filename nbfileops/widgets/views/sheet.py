@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbfileops.widgets.state.browser import Browser
-from nbfileops.widgets.views.parts import block, box, button, close_all, cut, html, icon, put, show
+from nbfileops.widgets.views.parts import (
+    block,
+    box,
+    button,
+    close_all,
+    cut,
+    html,
+    icon,
+    put,
+    show,
+    unsigned,
+)
 
 
 @dataclass(frozen=True)
@@ -60,5 +71,5 @@ class CodeLine:
 
     def draw(self, code: str) -> None:
         label = '<span title="Run this in a cell to do the same">As code</span>'
-        put(self.widget, value=f"{label}{block(code, 'nbf-line')}")
+        put(self.widget, value=f"{label}{block(unsigned(code), 'nbf-line')}")
         show(self.widget, bool(code))

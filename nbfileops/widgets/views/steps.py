@@ -7,12 +7,11 @@ import pandas as pd
 
 from nbfileops.api.job import Job
 from nbfileops.api.quantities import counted, readable_size
-from nbfileops.widgets.state.calls import UNFINISHED
+from nbfileops.widgets.state.calls import is_unfinished
 from nbfileops.widgets.state.operation import Operation
 from nbfileops.widgets.views.parts import cut, grid, message, meter, span
 
 MOST_ROWS = 100
-_FIRST = ("failed", "cancelled", "skipped")
 
 
 def tally(rows: pd.DataFrame | None) -> str:
@@ -24,7 +23,7 @@ def outcome(rows: pd.DataFrame, operation: Operation) -> str:
     status = rows["status"]
     if operation.stage == "ended":
         text = " ".join([f"{tally(rows)}.", str(operation.error or ""), *operation.notices])
-        return message(text, "bad" if operation.error or status.isin(UNFINISHED).any() else "good")
+        return message(text, "bad" if operation.error or is_unfinished(rows).any() else "good")
     planned = rows[status == "planned"]
     folders = int((planned["type"] == "folder").sum())
     parts = [counted(folders, "folder")] if folders else []
@@ -62,7 +61,9 @@ def progress(job: Job | None) -> str:
 
 
 def table(rows: pd.DataFrame, operation: Operation, is_plan: bool) -> str:
-    rank = np.select([rows["status"] == each for each in _FIRST], range(len(_FIRST)), len(_FIRST))
+    status = rows["status"]
+    worst = [status == "failed", is_unfinished(rows), status == "skipped"]
+    rank = np.select(worst, range(len(worst)), len(worst))
     first = rows.iloc[np.argsort(rank, kind="stable")[:MOST_ROWS]]
     records = first.astype(object).where(first.notna(), None).to_dict("records")
     has_target = operation.writes

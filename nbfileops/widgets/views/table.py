@@ -16,6 +16,7 @@ from nbfileops.widgets.views.parts import (
     button,
     cut,
     error_note,
+    hold_clicks,
     html,
     put,
     show,
@@ -70,10 +71,11 @@ class Table:
         self._state = html(kinds="nbf-cover")
         self._opened: Record = {}
         self._drawn: tuple[Rows, int] | None = None
+        self._body = box("nbf-body", *(row.widget for row in self._rows), self._state)
         self.widget = box(
             "nbf-table" if on_file else "nbf-table nbf-chooser",
             box("nbf-row nbf-head", self._page_tick.widget, *self._heads.values()),
-            box("nbf-body", *(row.widget for row in self._rows), self._state),
+            self._body,
         )
 
     def draw(self) -> None:
@@ -112,6 +114,7 @@ class Table:
         if record["type"] == "file" and self._on_file:
             self._on_file(record)
         else:  # A link that leads to a file is then listed as that file.
+            hold_clicks(self._body)
             self._browser.go_to(record["path"])
 
     def _why_empty(self) -> str:
