@@ -10,6 +10,7 @@ import pytest
 import nbfileops
 from nbfileops.core import engine
 from nbfileops.stores.contract import WriteOptions
+from nbfileops.stores.http import server
 from nbfileops.stores.locations import Resolver
 from nbfileops.stores.rest import client as rest
 from nbfileops.stores.rest.parts import PartedUpload
@@ -91,7 +92,7 @@ def test_connections_are_kept_but_not_over_a_sleep(served, monkeypatch):
     stub.fault = lambda call: serving.append(threading.current_thread())
     client.stat("f")
     client.stat("f")
-    monkeypatch.setattr(rest, "IDLE", -1)
+    monkeypatch.setattr(server, "IDLE", -1)
     client.stat("f")
     assert serving[0] is serving[1] is not serving[2]
 

@@ -171,7 +171,7 @@ def test_amazons_urls_as_worked_out_without_a_request(typed, url, region, monkey
     address, _ = parse(f"s3://{typed}/")
     settings = read_settings(address, Account(settings={"anon": True}))
     route = find_route(address.bucket, settings, 1)
-    assert (route.url, route.region, route.is_aws) == (url, region, True)
+    assert (route.origin + route.path, route.region, route.is_aws) == (url, region, True)
 
 
 def test_hosts_that_must_not_get_a_login_are_refused_on_paper():
@@ -201,7 +201,7 @@ def test_a_proxy_is_used_except_for_this_machine(front, monkeypatch):
         listed(front.store("bucket"), "")
         assert proxy.seen == []
         remote = front.store("bucket", endpoint_url="http://s3.invalid")
-        assert run(remote._own.route()).proxy == proxy.endpoint  # So the name is never looked up.
+        assert run(remote._own.route()).server.way.proxy == proxy.endpoint  # So no look-up.
         listed(remote, "")
         assert proxy.seen[0].target.startswith("http://s3.invalid/bucket/?")
 

@@ -2,21 +2,18 @@
 
 import asyncio
 from base64 import b64encode
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import md5, sha256
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
-import aiohttp
-from yarl import URL
-
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import FileOpsError
-from nbfileops.stores.rest.network import SLICE, in_daemon_thread, unreachable
+from nbfileops.stores.http.response import Response
+from nbfileops.stores.rest.network import in_daemon_thread
 from nbfileops.stores.rest.pace import THROTTLING, Pace
 from nbfileops.stores.s3 import faults
 from nbfileops.stores.s3.faults import Refusal
@@ -27,8 +24,6 @@ LONGEST_KEY = 1024
 XMLNS = "http://s3.amazonaws.com/doc/2006-03-01/"
 XML = {"Content-Type": "application/xml"}
 _NO_BODY = sha256().hexdigest()
-_TRUST = "the account's ca_file"
-_NETWORK = (aiohttp.ClientError, OSError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +74,6 @@ class Bucket:
         self.unconditional: set[str] = set()  # Calls whose condition the server turned down.
         self._route: Route | None = None
         self._routing: asyncio.Future[None] | None = None
-        self._sessions: dict[bool, aiohttp.ClientSession] = {}
         self._pace = Pace()
 
     @cached_property
@@ -96,7 +90,7 @@ class Bucket:
                 return await self.route()
         return route
 
-    async def open(self, request: Request, expect: Sequence[int] = ()) -> aiohttp.ClientResponse:
+    async def open(self, request: Request, expect: Sequence[int] = ()) -> Response:
         """A successful reply, its body unread. A status in `expect` raises `RefusedError`."""
         key = request.key
         if len(key.encode()) > LONGEST_KEY or (key[:1] == "/" and await self._trims_slashes()):
@@ -104,7 +98,7 @@ class Bucket:
             raise RefusedError(Refusal(400), failure) if 400 in expect else failure
         return await self._open(request, expect)
 
-    async def _open(self, request: Request, expect: Sequence[int]) -> aiohttp.ClientResponse:
+    async def _open(self, request: Request, expect: Sequence[int]) -> Response:
         redirected = False
         while True:
             route = await self.route()
@@ -116,7 +110,7 @@ class Bucket:
                     self._pace.speed_up()
                     return reply
                 region = reply.headers.get("x-amz-bucket-region")
-                refusal = faults.read_refusal(reply.status, await self.body(reply), region)
+                refusal = faults.read_refusal(reply.status, await reply.read(), region)
                 if reply.status in THROTTLING or refusal.code in faults.THROTTLED:
                     self._pace.slow_down(entered, reply.headers.get("Retry-After", ""))
             except TimeoutError:
@@ -138,12 +132,12 @@ class Bucket:
     async def call(self, request: Request, expect: Sequence[int] = ()) -> Mapping[str, str]:
         """The reply's headers."""
         reply = await self.open(request, expect)
-        await self.body(reply)
+        await reply.read()
         return reply.headers
 
     async def fetch(self, request: Request, result: str, expect: Sequence[int] = ()) -> Element:
         """The reply's XML, whose root is `result`. Slow calls report failure under status 200."""
-        body = await self.body(await self.open(request, expect))
+        body = await (await self.open(request, expect)).read()
         found = faults.document(body)
         if found.tag == "Error":
             refusal = faults.read_refusal(200, body)
@@ -155,32 +149,12 @@ class Bucket:
             raise faults.garbled()
         return found
 
-    async def body(self, reply: aiohttp.ClientResponse) -> bytes:
-        return b"".join([chunk async for chunk in self.chunks(reply)])
-
-    async def chunks(self, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-        content = reply.content
-        try:
-            while not content.at_eof():
-                if content.is_eof():
-                    chunk = content.read_nowait()
-                else:
-                    async with asyncio.timeout(self.timeout):
-                        chunk = await content.readany()
-                if chunk:
-                    yield chunk
-        except _NETWORK as fault:
-            raise unreachable(fault, reply.url.raw_authority, self.timeout, _TRUST) from None
-        finally:
-            reply.release()  # Closes a connection that was not read to the end.
-
     def failure(self, refusal: Refusal, key: str) -> FileOpsError:
         return faults.refused(refusal, self.address.root, key, anon=self.settings.login.anon)
 
     async def close(self) -> None:
-        sessions, self._sessions = self._sessions, {}
-        for session in sessions.values():
-            await session.close()
+        if self._route:
+            self._route.server.close()
 
     def _find(self, moved: tuple[Route, str] | None = None) -> None:
         self._route = find_route(self.name, self.settings, self.timeout, moved)
@@ -193,15 +167,14 @@ class Bucket:
             reply = await self._open(Request("HEAD", "/"), (400, 403, 404))
         except RefusedError as refusal:
             return refusal.status != 404
-        reply.release()
         return "ETag" not in reply.headers  # It answered for the bucket.
 
     async def _follow(self, route: Route, refusal: Refusal) -> bool:
         """Switch to the region that the server names. No host of its choosing is ever called."""
         region = refusal.region
         if not region and refusal.is_misdirected:  # Only a look at the bucket always names it.
-            async with await self._exchange(route, Request("HEAD")) as reply:
-                region = reply.headers.get("x-amz-bucket-region")
+            reply = await self._exchange(route, Request("HEAD"))
+            region = reply.headers.get("x-amz-bucket-region")
         if refusal.status not in (301, 302, 307, 400) or not region or region == route.region:
             return False
         while self._route is route:
@@ -214,79 +187,19 @@ class Bucket:
             self._routing = in_daemon_thread(action)
         await asyncio.shield(self._routing)
 
-    async def _exchange(self, route: Route, request: Request) -> aiohttp.ClientResponse:
-        try:
-            try:
-                return await self._send(route, request, fresh=False)
-            except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as fault:
-                repeatable = request.repeatable or request.method in ("GET", "HEAD")
-                if not repeatable or isinstance(fault, aiohttp.ClientConnectorError):
-                    raise
-            return await self._send(route, request, fresh=True)  # The pooled one may have died.
-        except _NETWORK as fault:
-            failure = unreachable(fault, route.host, self.timeout, _TRUST)
-        raise failure  # Outside the handler, so that no chain leads to the request's headers.
-
-    async def _send(self, route: Route, request: Request, *, fresh: bool) -> aiohttp.ClientResponse:
-        url = route.url + quote(request.key)
+    async def _exchange(self, route: Route, request: Request) -> Response:
+        target = route.path + quote(request.key)
         if request.query:
             pairs = (f"{name}={quote(value, safe='')}" for name, value in request.query.items())
-            url = f"{url}?{'&'.join(pairs)}"
+            target = f"{target}?{'&'.join(pairs)}"
         headers, body = dict(request.headers), request.body
         if self.settings.requester_pays:
             headers["x-amz-request-payer"] = "requester"
         if body and body.md5:
             headers["Content-MD5"] = body.md5
-        route.sign(request.method, url, headers, body.sha256 if body else _NO_BODY)
-        async with asyncio.timeout(self.timeout) as silence:
-            data: bytes | AsyncIterator[memoryview] | None = None
-            if body and body.size <= SLICE:
-                data = b"".join(body.pieces)
-            elif body:
-                headers["Content-Length"] = str(body.size)
-                data = _Slices(body, silence, self.timeout)
-            return await self._session(fresh).request(
-                request.method,
-                URL(url, encoded=True),  # Or "a/../b" would become "b".
-                headers=headers,
-                data=data,
-                allow_redirects=False,
-                proxy=route.proxy,
-                ssl=route.tls or True,
-            )
-
-    def _session(self, fresh: bool) -> aiohttp.ClientSession:
-        if fresh not in self._sessions:
-            session = self._sessions[fresh] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, force_close=fresh),
-                headers={"User-Agent": "nbfileops", "Accept-Encoding": "identity"},
-                skip_auto_headers=("Accept", "Content-Type"),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=aiohttp.ClientTimeout(),
-                auto_decompress=False,
-                read_bufsize=1 << 19,
-            )
-            session._retry_connection = False  # It would repeat a PUT or DELETE unasked.
-        return self._sessions[fresh]
-
-
-class _Slices:
-    """A large body, which puts off the timeout as it is sent."""
-
-    def __init__(self, body: Body, silence: asyncio.Timeout, patience: float) -> None:
-        self._silence, self._patience = silence, patience
-        self._slices = (
-            memoryview(piece)[at : at + SLICE]
-            for piece in body.pieces
-            for at in range(0, len(piece), SLICE)
+        route.sign(request.method, target, headers, body.sha256 if body else _NO_BODY)
+        headers["Accept-Encoding"] = "identity"
+        pieces = body.pieces if body else ()
+        return await route.server.send(
+            request.method, target, headers, pieces, repeatable=request.repeatable
         )
-
-    def __aiter__(self) -> "_Slices":
-        return self
-
-    async def __anext__(self) -> memoryview:
-        with suppress(RuntimeError):  # An early reply has ended the wait.
-            self._silence.reschedule(asyncio.get_running_loop().time() + self._patience)
-        for piece in self._slices:
-            return piece
-        raise StopAsyncIteration

@@ -48,7 +48,7 @@ async def list_keys(bucket: Bucket, query: ListQuery, most: int | None = None) -
                 f"The endpoint_url for {bucket.address.root} names a bucket. Leave that name out.",
             ) from None
         raise failure from None
-    keys, folders, token = parse_page(await bucket.body(reply))
+    keys, folders, token = parse_page(await reply.read())
     if start != after:
         keys = keys.filter(pc.greater(keys["path"], text(after)))
     if not folders.num_rows:

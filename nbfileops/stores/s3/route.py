@@ -22,6 +22,8 @@ from botocore.loaders import create_loader
 from botocore.utils import get_environ_proxies
 
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.http.dialing import Way
+from nbfileops.stores.http.server import Server
 from nbfileops.stores.prompts import Question, ask
 from nbfileops.stores.rest.network import is_this_machine
 from nbfileops.stores.s3.settings import Login, Settings
@@ -91,13 +93,13 @@ class _Signer(S3SigV4Auth):  # type: ignore[misc]
 
 @dataclass(repr=False)
 class Route:
-    url: str  # A key follows it directly.
+    origin: str
+    path: str  # A key follows it directly.
     host: str
     region: str
     service: str
     credentials: Any  # None when anonymous.
-    proxy: str | None
-    tls: ssl.SSLContext | None
+    server: Server
     _signer: _Signer | None = None
 
     @property
@@ -123,11 +125,12 @@ class Route:
             raise error("login_failed", "The S3 key or token holds a line break. Remove it.")
         self._signer = _Signer(keys, self.service, self.region)
 
-    def sign(self, method: str, url: str, headers: dict[str, str], digest: str | None) -> None:
+    def sign(self, method: str, target: str, headers: dict[str, str], digest: str | None) -> None:
         """Without its SHA-256 `digest`, the body is left to a signed Content-MD5."""
         headers["Host"] = self.host
         if self._signer:
-            self._signer.add_auth(_Request(method, url, headers, digest or UNSIGNED_PAYLOAD))
+            request = _Request(method, self.origin + target, headers, digest or UNSIGNED_PAYLOAD)
+            self._signer.add_auth(request)
 
 
 def find_route(
@@ -146,16 +149,17 @@ def find_route(
         parts = urlsplit(url)
         if parts.username is not None:
             raise error("bad_account", "AWS_ENDPOINT_URL takes no login. Use an access key.")
-        proxy = _proxy(url, settings.proxies)
         ca_file = settings.ca_file or session.get_config_variable("ca_bundle")
+        tls = _tls(ca_file) if parts.scheme == "https" else None
+        way = Way(url, _proxy(url, settings.proxies), tls, "the account's ca_file")
         usual_port = ":443" if parts.scheme == "https" else ":80"
         return Route(
-            url=url,
+            origin=f"{parts.scheme}://{parts.netloc}",
+            path=parts.path,
             host=parts.netloc.lower().removesuffix(usual_port),
             region=signing.get("region") or client.meta.region_name,
             service=signing.get("signing_name") or "s3",
-            proxy=proxy,
-            tls=_tls(ca_file) if parts.scheme == "https" else None,
+            server=Server(way, timeout),
             credentials=moved[0].credentials if moved else _credentials(session, settings.login),
         )
 
@@ -237,8 +241,7 @@ def _ask_for_code(prompt: str) -> str:
 def _proxy(url: str, given: Mapping[str, str] | None) -> str | None:
     if given is None and is_this_machine(urlsplit(url).hostname or ""):
         return None
-    proxy = (get_environ_proxies(url) if given is None else given).get(urlsplit(url).scheme)
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+    return (get_environ_proxies(url) if given is None else given).get(urlsplit(url).scheme)
 
 
 def _tls(ca_file: str | None) -> ssl.SSLContext:

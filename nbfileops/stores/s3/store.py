@@ -117,9 +117,9 @@ class S3Store(Store):
                 path, objects.to_entry(bucket, path, reply.headers), expected
             )
             end = entry.size if length is None else min(entry.size, start + length)
-            if reply.content_length != end - start:
+            if reply.headers.get("Content-Length") != str(end - start):
                 raise self.unsupported("read a part of a file")
-            yield Download(entry, bucket.chunks(reply))
+            yield Download(entry, reply)
         finally:
             reply.release()
 

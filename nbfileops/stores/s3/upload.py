@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
-from nbfileops.stores.rest.network import SLICE
+from nbfileops.stores.http.connection import SLICE
 from nbfileops.stores.s3.bucket import Body, Bucket, Request
 from nbfileops.stores.s3.multipart import LARGEST_PART, MIB, Multipart, part_size, publish
 from nbfileops.stores.s3.objects import write_headers
