@@ -1,16 +1,21 @@
 """Names under which stores with real folders stage a write."""
 
+import os
 import re
-from secrets import token_hex
+from random import Random
 
 # Valid both for Python and for Arrow.
 STAGED_PATH = r"(^|/)\.nbfileops-[0-9a-f]+\.part$"
+
+_draw = Random()  # Its own, so that no user's seed repeats a name.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_draw.seed)
 
 
 def staged_path(final_path: str) -> str:
     """A short, unused name in the same folder."""
     folder, slash, _ = final_path.rpartition("/")
-    return f"{folder}{slash}.nbfileops-{token_hex(8)}.part"
+    return f"{folder}{slash}.nbfileops-{_draw.getrandbits(64):016x}.part"
 
 
 def is_staged(path: str) -> bool:

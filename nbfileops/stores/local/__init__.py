@@ -5,10 +5,10 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from io import FileIO
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ from nbfileops.stores.contract import (
 )
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.local.errands import Errands
 from nbfileops.stores.local.listing import scan
 from nbfileops.stores.local.upload import CHUNK, LocalUpload
 
@@ -54,8 +55,12 @@ class LocalStore(Store):
         forbidden=WINDOWS_FORBIDDEN if WINDOWS else "\0",
     )
 
+    @cached_property
+    def _errands(self) -> Errands:
+        return Errands()
+
     async def list_page(self, query: ListQuery) -> Page:
-        return await self.call(query.folder, lambda: scan(self, query))
+        return await self.call(query.folder, lambda: scan(self, query), long=True)
 
     async def stat(self, path: str, *, follow_links: bool = False) -> Entry | None:
         return await self.call(path, lambda: self._stat(path, follow_links))
@@ -92,11 +97,9 @@ class LocalStore(Store):
             while data:
                 yield data
                 offset += len(data)
-                data = (
-                    b""
-                    if file.closed
-                    else await self.call(path, partial(take, file, entry, offset))
-                )
+                if file.closed:
+                    return
+                data = await self.call(path, partial(take, file, entry, offset), long=True)
 
         file, entry, first = await self.call(path, begin)
         with closing(file):
@@ -166,14 +169,10 @@ class LocalStore(Store):
             missing = target[: target.rfind("/") + 1] if os.path.lexists(old) else source
             raise self.not_found(missing) from None
 
-    async def call(self, path: str, action: Callable[[], T]) -> T:
-        with self.translating(path):
-            return await asyncio.to_thread(action)
-
-    @contextmanager
-    def translating(self, path: str) -> Iterator[None]:
+    async def call(self, path: str, action: Callable[[], T], *, long: bool = False) -> T:
+        """One that is `long` gets a thread of its own."""
         try:
-            yield
+            return await (asyncio.to_thread(action) if long else self._errands.run(action))
         except FileOpsError:
             raise
         except OSError as fault:

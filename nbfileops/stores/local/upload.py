@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from io import BufferedWriter, FileIO
+from io import FileIO
 from typing import TYPE_CHECKING, TypeVar
 
 from nbfileops.stores.addresses import WINDOWS
@@ -32,8 +32,8 @@ class LocalUpload(Upload):
         self._staged = staged_path(path)
         self._held: list[bytes] = []
         self._held_size = 0
-        self._file: BufferedWriter | None = None
-        self._writing: asyncio.Task[BufferedWriter] | None = None
+        self._file: FileIO | None = None
+        self._writing: asyncio.Task[FileIO] | None = None
         self._aborted = False
         self._turn = threading.Lock()  # A cancelled call runs on in its thread.
 
@@ -55,7 +55,7 @@ class LocalUpload(Upload):
         return await self._step(self._finish)
 
     async def commit(self) -> None:
-        await self._step(self._commit)
+        await self._step(self._commit, long=self._options.durable)
 
     async def abort(self) -> None:
         def abort() -> None:
@@ -67,33 +67,34 @@ class LocalUpload(Upload):
                     with suppress(FileNotFoundError):
                         os.unlink(self._store.url(self._staged))
 
-        await self._store.call(self._path, abort)
+        await self._store.call(self._path, abort, long=True)
 
-    async def _step(self, action: Callable[[], T]) -> T:
+    async def _step(self, action: Callable[[], T], *, long: bool = True) -> T:
         def step() -> T:
             with self._turn:
                 if self._aborted:
                     raise error("cancelled", "The write was aborted.")
                 return action()
 
-        return await self._store.call(self._path, step)
+        return await self._store.call(self._path, step, long=long)
 
-    def _append(self, batch: list[bytes]) -> BufferedWriter:
+    def _append(self, batch: list[bytes]) -> FileIO:
         if self._file is None:
             mode = 0o666 if self._options.mode is None else self._options.mode
             try:
-                staged = FileIO(
+                self._file = FileIO(
                     self._store.url(self._staged), "x", opener=partial(os.open, mode=mode)
                 )
-                self._file = BufferedWriter(staged)
             except FileNotFoundError:
                 raise self._store.not_found(self._path[: self._path.rfind("/") + 1]) from None
             if self._options.overwrite and not WINDOWS:
                 self._keep_permissions(self._file)
-        self._file.writelines(batch)
+        for data in batch:
+            while (written := self._file.write(data)) < len(data):
+                data = data[written:]
         return self._file
 
-    def _keep_permissions(self, file: BufferedWriter) -> None:
+    def _keep_permissions(self, file: FileIO) -> None:
         """Replacing a private file must not open it to others."""
         with suppress(OSError):
             old = os.lstat(self._store.url(self._path))
@@ -102,7 +103,6 @@ class LocalUpload(Upload):
 
     def _finish(self) -> Staged:
         with self._append(self._held) as file:
-            file.flush()
             if self._options.durable:
                 os.fsync(file.fileno())
             size = os.fstat(file.fileno()).st_size
