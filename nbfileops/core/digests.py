@@ -28,11 +28,16 @@ class Digest:
 
     async def _hash_held(self) -> None:
         """Waits only for the batch before, which keeps them in order."""
-        batch, self._held, self._held_size = b"".join(self._held), [], 0
+        batch, size = self._held, self._held_size
+        self._held, self._held_size = [], 0
         if self._hashing:
             await self._hashing
-        if len(batch) <= ON_LOOP:
-            self._hash.update(batch)
+        if size <= ON_LOOP:
+            self._update(batch)
         else:
             loop = asyncio.get_running_loop()
-            self._hashing = loop.run_in_executor(None, self._hash.update, batch)
+            self._hashing = loop.run_in_executor(None, self._update, batch)
+
+    def _update(self, batch: list[bytes]) -> None:
+        for chunk in batch:
+            self._hash.update(chunk)

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from itertools import islice
 
+from nbfileops.core.digests import Digest
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download, Store
 from nbfileops.stores.entries import Entry
@@ -24,10 +25,11 @@ def memory_needed(store: Store) -> int:
 
 @asynccontextmanager
 async def read_whole(
-    location: Location, run: Run, expected: Entry | None = None
+    location: Location, run: Run, expected: Entry | None = None, *, checksum: bool = False
 ) -> AsyncIterator[Download]:
     """One version of a file: all its bytes, or an error in place of their end.
 
+    With `checksum` they must also match the store's MD5, if it has one.
     A range that was read ahead is retried. After any other passing fault the caller starts afresh.
     """
     store = location.store
@@ -35,21 +37,38 @@ async def read_whole(
     async with store.read(
         location.path, expected=expected, length=RANGE if in_ranges else None
     ) as first:
-        ranged = in_ranges and first.entry.size > RANGE
-        chunks = _in_ranges(location, first, run) if ranged else _counted(location, first)
-        async with aclosing(chunks):
-            yield Download(first.entry, chunks)
+        entry = first.entry
+        md5 = entry.md5 if checksum else None
+        if in_ranges and entry.size > RANGE:
+            async with aclosing(_in_ranges(location, first, run)) as chunks:
+                yield Download(entry, _Checked(location, chunks, entry.size, md5))
+        else:
+            yield Download(entry, _Checked(location, first.chunks, entry.size, md5))
 
 
-async def _counted(
-    location: Location, download: Download, size: int | None = None
-) -> AsyncGenerator[bytes]:
-    left = download.entry.size if size is None else size
-    async for chunk in download.chunks:
-        left -= len(chunk)
-        yield chunk
-    if left:
-        raise _wrong_length(location)
+class _Checked:
+    """Chunks that end in an error unless they come to that size and MD5."""
+
+    def __init__(
+        self, location: Location, chunks: AsyncIterator[bytes], size: int, md5: str | None = None
+    ) -> None:
+        self._location, self._chunks, self._left, self._md5 = location, chunks, size, md5
+        self._digest = Digest("md5") if md5 else None
+
+    def __aiter__(self) -> "_Checked":
+        return self
+
+    async def __anext__(self) -> bytes:
+        async for chunk in self._chunks:
+            self._left -= len(chunk)
+            if self._digest:
+                await self._digest.add(chunk)
+            return chunk
+        if self._left:
+            raise _damaged(f"{self._location} gave another number of bytes than its size says.")
+        if self._digest and await self._digest.hex() != self._md5:
+            raise _damaged(f"The bytes read from {self._location} do not match its checksum.")
+        raise StopAsyncIteration
 
 
 async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGenerator[bytes]:
@@ -58,7 +77,7 @@ async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGene
     async def fetch(start: int) -> list[bytes]:
         length = min(RANGE, entry.size - start)
         async with store.read(location.path, expected=entry, start=start, length=length) as part:
-            return [chunk async for chunk in _counted(location, part, length)]
+            return [chunk async for chunk in _Checked(location, part.chunks, length)]
 
     def begin(start: int) -> asyncio.Task[list[bytes]]:
         return asyncio.create_task(run.retrying(lambda: fetch(start)))
@@ -66,7 +85,7 @@ async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGene
     starts = iter(range(RANGE, entry.size, RANGE))
     ahead = deque(map(begin, islice(starts, memory_needed(store) // RANGE - 1)))
     try:
-        async for chunk in _counted(location, first, RANGE):
+        async for chunk in _Checked(location, first.chunks, RANGE):
             yield chunk
         while ahead:
             ahead.extend(map(begin, islice(starts, 1)))
@@ -80,9 +99,5 @@ async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGene
         await asyncio.gather(*ahead, return_exceptions=True)
 
 
-def _wrong_length(location: Location) -> FileOpsError:
-    return error(
-        "verification_failed",
-        f"{location} gave another number of bytes than its size says. Try again.",
-        passing=True,
-    )
+def _damaged(cause: str) -> FileOpsError:
+    return error("verification_failed", f"{cause} Try again.", passing=True)

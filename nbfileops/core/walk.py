@@ -55,10 +55,11 @@ class Walk:
         self._pages = self._full_pages = self._cuts = 0
         self._met_any = False
 
-    async def found(self) -> Found:
+    async def found(self, *, must_exist: bool = True) -> Found:
+        """Without `must_exist`, no request is spent to tell a missing prefix from an empty one."""
         self._enter(self._folder.path, self._matcher.routes)
         await self._run_scans()
-        if not self._met_any and self._abilities.prefix_listing:
+        if must_exist and not self._met_any and self._abilities.prefix_listing:
             await self._require_folder()
         if self._matcher.selection.markers:
             await self._find_markers()

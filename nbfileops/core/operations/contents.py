@@ -1,7 +1,7 @@
 """The bytes that a step delivers, checked as they are read, and their comparison with a target."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from nbfileops.core.decryption import Envelope, decrypt, envelope_of
@@ -12,7 +12,6 @@ from nbfileops.core.reading import read_whole
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import error
 from nbfileops.stores.locations import Location
 
 _CONTENT_TAG = re.compile(r"[0-9a-f]{32}(-\d+)?")
@@ -59,18 +58,13 @@ async def delivered(
     step: Step, envelope: Envelope | None, policy: Policy, run: Run
 ) -> AsyncIterator[Download]:
     """Ends in an error unless the bytes are the planned version, whole."""
-    source = step.source
-    async with read_whole(source, run, step.entry) as download:
-        entry, chunks = download.entry, download.chunks
-        if entry.md5:
-            chunks = _checked(chunks, entry.md5, source)
+    async with read_whole(step.source, run, step.entry, checksum=True) as download:
         if envelope and policy.key:
-            chunks = decrypt(chunks, envelope, policy.key)
+            async with aclosing(decrypt(download.chunks, envelope, policy.key)) as chunks:
+                yield Download(download.entry, chunks)
         else:
-            await refuse_loss_of_envelope(step, entry, run)
-        assert isinstance(chunks, AsyncGenerator)
-        async with aclosing(chunks):
-            yield Download(entry, chunks)
+            await refuse_loss_of_envelope(step, download.entry, run)
+            yield download
 
 
 def same_tag(one: Entry, other: Entry) -> bool:
@@ -104,18 +98,3 @@ async def _digest(chunks: AsyncIterator[bytes], algorithm: str) -> str:
     async for chunk in chunks:
         await digest.add(chunk)
     return await digest.hex()
-
-
-async def _checked(
-    chunks: AsyncIterator[bytes], md5: str, source: Location
-) -> AsyncGenerator[bytes, None]:
-    digest = Digest("md5")
-    async for chunk in chunks:
-        await digest.add(chunk)
-        yield chunk
-    if await digest.hex() != md5:
-        raise error(
-            "verification_failed",
-            f"The bytes read from {source} do not match its checksum. Try again.",
-            passing=True,
-        )

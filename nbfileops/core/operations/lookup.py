@@ -15,7 +15,8 @@ from nbfileops.core.listing import NOT_THERE, search
 from nbfileops.core.operations.steps import parent_of
 from nbfileops.core.patterns import ANYTHING, STAR, Pattern
 from nbfileops.core.run import Progress, Run
-from nbfileops.core.selection import Selection
+from nbfileops.core.selection import Matcher, Selection
+from nbfileops.core.walk import Walk
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import TEXT, Entry, to_entries
 from nbfileops.stores.errors import FileOpsError
@@ -115,15 +116,13 @@ class _Lookup:
             if budget <= 0:
                 raise _TooLongError
 
+        # A limit makes the walk go page by page, with none fetched ahead in vain.
+        selection = replace(_EVERYTHING, limit=budget if budget <= FEW_PAGES else None)
+        pattern = Pattern.literal(prefix).followed_by(ANYTHING if deep else STAR)
+        matcher = Matcher(folder, pattern, selection)
+        walk = Walk(Location(self._store, folder), matcher, _unseen(self._run), count)
         try:
-            found = await search(
-                Location(self._store, folder),
-                # A limit makes the walk go page by page, with none fetched ahead in vain.
-                replace(_EVERYTHING, limit=budget if budget <= FEW_PAGES else None),
-                _unseen(self._run),
-                pattern=Pattern.literal(prefix).followed_by(ANYTHING if deep else STAR),
-                on_batch=count,
-            )
+            found = await walk.found(must_exist=False)
         except _TooLongError:
             return False
         except FileOpsError as fault:

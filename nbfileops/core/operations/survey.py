@@ -76,7 +76,10 @@ class Survey:
         return await self._with_links(steps, follow=not entered)
 
     async def _of_name(self, source: Source, location: Location) -> list[Step]:
-        entry = await self._entry(location)
+        if self._is_proved_by_listing(location):
+            entry = Entry(location.path, type="folder", virtual=True)
+        else:
+            entry = await self._entry(location)
         step = Step(location.store, entry, name_of(entry.path))
         if not step.is_folder:
             self._aim(rows.unless_staged(step, self._policy), source)
@@ -91,6 +94,12 @@ class Survey:
         if keeps_top and self._selection.depth != 0 and step.pending:
             return await self._contents(step, source)
         return await self._tree(step, source)
+
+    def _is_proved_by_listing(self, location: Location) -> bool:
+        """Only the contents of this prefix are meant, and listing them shows if it is missing."""
+        takes_contents = self._policy.verb in ("copy", "download", "move")
+        is_prefix = location.store.abilities.prefix_listing and location.is_folder
+        return takes_contents and is_prefix and self._selection.depth != 0
 
     async def _entry(self, location: Location) -> Entry:
         store, run, follow = location.store, self._run, not self._policy.removes
