@@ -156,7 +156,9 @@ def test_a_cell_with_a_date_format_is_a_date(folder, built_in):
     assert folder.values({"a.xlsx": workbook(["v"], [46052], prepare=prepare)})["v"] == DAYS[:1]
 
 
-@pytest.mark.parametrize("name", ["date", "Order Date", "shipDate", "date_of_birth", "Lieferdatum"])
+@pytest.mark.parametrize(
+    "name", ["date", "Order Date", "shipDate", "created_at", "date_of_birth", "Lieferdatum"]
+)
 def test_serial_numbers_alone_are_named_where_the_column_is_called_a_date(folder, name, capsys):
     content = f"{name},n\n46052,46052\n46053,46053\n"
     assert folder.values(content)[name] == [46052, 46053]

@@ -7,6 +7,7 @@ import pytest
 
 import nbfileops
 from nbfileops import FileOpsError
+from nbfileops.api.progress import ProgressBar
 from nbfileops.api.read import preview
 from nbfileops.core.parsing import grids
 from tests.reading.encrypted import OBJECTS, encrypt, key_file
@@ -239,3 +240,11 @@ def test_the_magic_maps_fields(shell, local, folder):
     )
     assert type(shell.user_ns["df"]) is pd.DataFrame
     assert plain(shell.user_ns["df"]) == {"code": ["1234"], "cost": [1000], "file": ["a.csv"]}
+
+
+def test_the_progress_bar_follows_the_read(folder, monkeypatch):
+    shown = []
+    monkeypatch.setattr(ProgressBar, "close", lambda bar: shown.append(bar._progress))
+    folder.read({"a.csv": "n\n1\n", "b.csv": "n\n2\n"})
+    last = shown[-1]
+    assert (last.activity, last.files, last.bytes, last.total_bytes) == ("Reading", 2, 8, 8)

@@ -46,7 +46,9 @@ def joined_column(
         piece.values if piece and piece.kind in ("cells", "strings") else pa.nulls(part.count, TEXT)
         for piece, part in zip(pieces, parts, strict=True)
     ]
-    column = written[0] if len(written) == 1 else pa.concat_arrays(written)
+    # A slice is copied too, since if_else garbles sliced text in Arrow 17.
+    is_whole = len(written) == 1 and not written[0].offset
+    column = written[0] if is_whole else pa.concat_arrays(written)
     kinds = {piece.kind for piece in present}
     is_text = any(piece.kind == "typed" and piece.values.type == TEXT for piece in present)
     converted = None

@@ -18,7 +18,10 @@ _SERIAL = r"[1-9]\d{4}(?:[.,]\d+)?"  # From 1927 to 2173. With fewer digits it m
 _FIRST, _LAST = 30_000, 60_000  # From 1982 to 2064, which days since 1970 do not reach.
 _DAY = 86_400_000  # In milliseconds, as fine as a spreadsheet's times are.
 # Not sales_to_date, nor date_id.
-_DATE_NAME = re.compile(r"(?:.* )?(?<!\bto )(?:date|datetime|\w*datum|fecha)(?: of .*)?|day")
+_DATE_NAME = re.compile(
+    r"(?:.* )?(?<!\bto )(?:date|datetime|timestamp|\w*datum|fecha)(?: of .*)?"
+    r"|\w+ed (?:at|on)|day|dob|birthday"
+)
 
 
 def with_serials(texts: Texts, choices: Choices, *, forced: bool) -> pa.Array | None:
