@@ -5,8 +5,10 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 from platformdirs import user_config_path
 
@@ -19,7 +21,7 @@ ANONYMOUS = "anonymous"  # Stands in the `account` column of rows read with --an
 
 _READ_AS_BLANK = ("NA", "NaN", "nan", "NULL", "null", "None")
 _LOGIN = ("username", "password")
-_FTP = (*_LOGIN, "ca_file", "max_connections")
+_FTP = (*_LOGIN, "ca_file", "max_connections", "timezone")
 _HADOOP = ("username", "delegation_token")
 SETTINGS: dict[str, tuple[str, ...]] = {
     "local": (),
@@ -97,6 +99,7 @@ class Account:
 
 
 _added: dict[str, Account] = {}
+_zones = cache(available_timezones)
 
 
 def add_account(name: str, url: str, **settings: Any) -> None:
@@ -203,6 +206,8 @@ def _checked(name: str | None, setting: str, value: Any) -> Any:
     given = os.fspath(value)
     if setting in _LISTS:
         return tuple(given.replace(",", " ").split())
+    if setting == "timezone" and given not in _zones():
+        raise _bad(name, f"{given} is no known time zone, such as Europe/Paris")
     if setting in SECRETS:
         remember(given)
     return os.path.expanduser(given) if setting in _FILES else given

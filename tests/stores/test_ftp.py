@@ -11,6 +11,7 @@ import nbfileops
 from nbfileops.stores.contract import ListQuery
 from nbfileops.stores.ftp import lookup
 from nbfileops.stores.ftp.lines import parse_facts, parse_list
+from tests.rigs.base import free_port
 from tests.stores.pooled_support import client, failure, run  # noqa: F401
 
 # ruff: noqa: F811
@@ -323,3 +324,22 @@ def test_many_calls_may_make_the_same_folders(place, ftp):
 
     run(make_all())
     assert len(place.folders()) == 30
+
+
+@pytest.mark.rigs("vsftpd")
+def test_a_server_on_local_time(place, tmp_path):
+    rig, port = place.rig, free_port()
+    server = rig.serve(port, "use_localtime=YES")
+    url = place.url.replace(f":{rig.port}/", f":{port}/")
+    with pytest.raises(ValueError, match="no known time zone"):
+        nbfileops.add_account("east", url, timezone="Tokyo")
+    nbfileops.add_account("east", url, timezone="Asia/Tokyo")
+    noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
+    (tmp_path / "f").write_bytes(b"x")
+    os.utime(tmp_path / "f", (noon.timestamp(),) * 2)
+    try:
+        nbfileops.copy(tmp_path / "f", url)
+        assert (rig.disk / place.folder / "f").stat().st_mtime == noon.timestamp()
+        assert [nbfileops.browse(at)["modified"][0] for at in (url, f"{url}f")] == [noon, noon]
+    finally:
+        server.stop()

@@ -2,7 +2,9 @@
 
 import ftplib
 import re
+from datetime import UTC
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
 from nbfileops.stores.contract import ListQuery, Page, Store
 from nbfileops.stores.entries import Entry, to_batch, weak_etag
@@ -21,6 +23,8 @@ _MISSING = re.compile("no such|not found|not exist|cannot find", re.I)
 class Lookup:
     def __init__(self, store: Store, control: Control) -> None:
         self.store, self.control = store, control
+        zone = store.account.get("timezone")
+        self.zone = ZoneInfo(zone) if zone else UTC  # Of the times that the server gives and takes.
         self._has_facts = "MLST" in control.features
         self._takes_options = True
         self._has_answered = False  # It has described some file, so its "no" means something.
@@ -100,13 +104,13 @@ class Lookup:
         """Only LIST tells a link from what it points to on every server."""
         facts = self._facts(path)
         if facts and facts.kind == "link" and facts.size is not None:
-            return _entry(path, facts)
+            return self._entry(path, facts)
         found = self._described(path, facts)
         if found is None:
             return self._from_parent(path, may_exist=False)
         line = self._own_line(path) if found.type == "file" else None
         if line:
-            return _entry(path, line) if line.kind == "link" else found
+            return self._entry(path, line) if line.kind == "link" else found
         try:
             listed = self.listed(path)
         except PermissionError:
@@ -125,15 +129,15 @@ class Lookup:
         if item and item.kind != "link":
             if item.kind != "file" or self._has_true_size(path, item):
                 self._has_answered = True
-                return _entry(path, item) if item.kind else None
+                return self._entry(path, item) if item.kind else None
         elif self._has_facts and item is None and self._has_answered:
             return None
         if self.enter(path):  # First, as some servers give a folder a size.
-            return _entry(path, Item(b"", "folder"))
+            return self._entry(path, Item(b"", "folder"))
         if (size := self.size(path)) is None:
             return None
         modified = parse_time((control.ask(f"MDTM {name}") or "")[4:])
-        return _entry(path, Item(b"", "file", size, modified))
+        return self._entry(path, Item(b"", "file", size, modified))
 
     def _has_true_size(self, path: str, facts: Item) -> bool:
         """ProFTPD calls a link a file, and gives the link's own size and mode."""
@@ -267,7 +271,16 @@ class Lookup:
         timed = list(items)
         for at, reply in zip(untimed, replies, strict=True):
             timed[at] = items[at]._replace(modified=parse_time((reply or "")[4:]))
-        return list(map(_entry, paths, timed))
+        return list(map(self._entry, paths, timed))
+
+    def _entry(self, path: str, item: Item) -> Entry:
+        modified = item.modified and item.modified.replace(tzinfo=self.zone).astimezone(UTC)
+        if item.kind == "folder":
+            return Entry(f"{path}/", 0, None, modified, "folder")
+        size = item.size or 0
+        if item.kind == "link":  # Its own time is in no reply.
+            return Entry(path, size, weak_etag(size, None), None, "link")
+        return Entry(path, size, weak_etag(size, modified), modified)
 
     def _denied(self, folder: str) -> FileOpsError:
         url = self.store.url(folder)
@@ -291,12 +304,3 @@ class Lookup:
     def _splits_at_backslash(self) -> bool:
         """Then the name `..\\x` would lead out of its folder."""
         return self.control.ask("CWD /.\\.") is not None
-
-
-def _entry(path: str, item: Item) -> Entry:
-    if item.kind == "folder":
-        return Entry(f"{path}/", 0, None, item.modified, "folder")
-    size = item.size or 0
-    if item.kind == "link":  # Its own time is in no reply.
-        return Entry(path, size, weak_etag(size, None), None, "link")
-    return Entry(path, size, weak_etag(size, item.modified), item.modified)

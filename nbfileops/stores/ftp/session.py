@@ -1,7 +1,6 @@
 """The store's calls as FTP commands."""
 
 import ftplib
-from datetime import UTC
 
 from nbfileops.stores.contract import ListQuery, Page, Store, WriteOptions
 from nbfileops.stores.entries import Entry
@@ -176,7 +175,8 @@ class _Writer(Writer):
         control.end()
         if modified and control.sets_times:
             command = "MFMT" if "MFMT" in control.features else "MDTM"
-            control.ask(f"{command} {modified.astimezone(UTC):%Y%m%d%H%M%S} {name}")
+            local = modified.astimezone(self._session.lookup.zone)
+            control.ask(f"{command} {local:%Y%m%d%H%M%S} {name}")
         size = self._session.lookup.size(self._staged)
         # Replacing a private file must not open it to others.
         if self._options.overwrite and (mode := self._session.lookup.mode(self._final)):
