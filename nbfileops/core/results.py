@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nbfileops.core.found import Found
 from nbfileops.core.selection import without_closing_slash
-from nbfileops.stores.entries import TEXT, TIME, text
+from nbfileops.stores.entries import TEXT, TIME, text, with_start
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
@@ -57,10 +57,10 @@ def listing_rows(found: Found, schema: pa.Schema = LISTING, **columns: Any) -> p
     """A row for each entry, in order. `columns` add to or replace the usual ones."""
     entries, folder = found.entries, found.folder
     paths = entries["path"]
-    relative = pc.utf8_slice_codeunits(paths, len(folder.path)) if folder.path else paths
+    relative = with_start(paths, "", folder.path) if folder.path else paths
     usual = {name: entries[name] for name in ("size", "etag", "type", "modified", "storage_class")}
     usual |= {
-        "path": pc.binary_join_element_wise(text(folder.store.url("")), paths, text("")),
+        "path": with_start(paths, folder.store.url("")),
         "relative_path": relative,
         "name": last_parts(relative),
         "account": folder.account,

@@ -53,6 +53,11 @@ def text(value: str | None) -> pa.Scalar:
     return pa.scalar(value, TEXT)
 
 
+def with_start(texts: pa.Array | pa.ChunkedArray, new: str, old: str = "") -> Any:
+    """`new` in place of `old`, with which each starts. By bytes, as that is many times faster."""
+    return pc.binary_replace_slice(texts, 0, len(old.encode()), new)
+
+
 def weak_etag(size: int, modified: datetime | None) -> str:
     """The tag for a store that has none."""
     micros = (modified - EPOCH) // timedelta(microseconds=1) if modified else ""
@@ -62,7 +67,7 @@ def weak_etag(size: int, modified: datetime | None) -> str:
 def weak_etags(sizes: pa.Array, modified: pa.Array) -> pa.Array:
     """`weak_etag` for whole columns."""
     micros = modified.cast(pa.int64()).cast(TEXT).fill_null("")
-    return pc.binary_join_element_wise(text("W/"), sizes.cast(TEXT), text("-"), micros, text(""))
+    return with_start(pc.binary_join_element_wise(sizes.cast(TEXT), micros, text("-")), "W/")
 
 
 def to_batch(entries: Sequence[Entry]) -> pa.RecordBatch:

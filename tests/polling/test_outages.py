@@ -128,11 +128,10 @@ def test_a_silent_server_does_not_hide_the_files_of_another(silent_port, local):
 
 
 def test_a_look_goes_on_past_the_timeout_while_data_arrives(local, monkeypatch):
-    from nbfileops.stores.local.listing import scan
+    from nbfileops.stores.local.listing import Sheet
 
+    fill = Sheet.fill
     local.fill(*(f"{number}/a" for number in range(20)))
     monkeypatch.setattr("nbfileops.stores.local.listing.PAGE", 1)
-    monkeypatch.setattr(
-        "nbfileops.stores.local.scan", lambda *given: time.sleep(0.1) or scan(*given)
-    )
+    monkeypatch.setattr(Sheet, "fill", lambda sheet: time.sleep(0.1) or fill(sheet))
     assert len(look(local.url, recursive=True, timeout=0.01)) == 20

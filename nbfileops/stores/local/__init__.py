@@ -26,7 +26,7 @@ from nbfileops.stores.contract import (
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.local.errands import Errands
-from nbfileops.stores.local.listing import scan
+from nbfileops.stores.local.listing import Sheet
 from nbfileops.stores.local.upload import CHUNK, LocalUpload
 
 T = TypeVar("T")
@@ -60,7 +60,16 @@ class LocalStore(Store):
         return Errands()
 
     async def list_page(self, query: ListQuery) -> Page:
-        return await self.call(query.folder, lambda: scan(self, query), long=True)
+        """The token is the next scan, which runs while this one's columns are made and sifted."""
+        sheet: Sheet = await (
+            query.token
+            or self.call(query.folder, Sheet(self, query, [query.folder]).fill, long=True)
+        )
+        ahead = None
+        if sheet.pending:
+            scan = Sheet(self, query, sheet.pending).fill
+            ahead = asyncio.get_running_loop().run_in_executor(None, scan)
+        return Page(sheet.columns(), ahead, sheet.failures)
 
     async def stat(self, path: str, *, follow_links: bool = False) -> Entry | None:
         return await self.call(path, lambda: self._stat(path, follow_links))
