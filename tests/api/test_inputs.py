@@ -7,6 +7,7 @@ import pytest
 
 import nbfileops
 from nbfileops import FileOps, FileOpsError, browse, delete
+from nbfileops.api.locating import Locator
 
 both = pytest.mark.rigs("local", "moto")
 
@@ -141,3 +142,15 @@ def test_a_name_that_is_not_unicode_is_refused_in_an_option(local, option):
 def test_a_leading_slash_ties_an_exclude_to_the_top(local):
     local.fill("d/keep", "d/d/keep")
     assert relative(local.url + "d/", recursive=True, exclude="/d/keep") == ["keep"]
+
+
+def test_a_path_among_many_leads_where_it_would_alone(s3):
+    nbfileops.add_account("inner", s3.url + "In", **s3.rig.settings)
+    nbfileops.add_account("desk", "/srv/desk")
+    folders = [s3.url, "s3:///", "/", "/srv/", "./", "~/", "desk:a/", "sftp://127.0.0.1/"]
+    paths = [folder + name for folder in folders for name in ("a", "b", "In", "desk")]
+    paths += ["/srv/..", "/srv/.", "/srv/", "sftp://127.0.0.1/~", "smb://127.0.0.1/a", "a", "b"]
+    paths += ["smb://127.0.0.1/b"]
+    resolver = nbfileops.api.inputs.make_resolver()
+    locator = Locator(lambda path, account: resolver.resolve(path, account=account), resolver)
+    assert [locator.locate(path, None) for path in paths] == list(map(resolver.resolve, paths))
