@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -18,6 +19,8 @@ from tests.stores.s3_support import Front
 @pytest.fixture(scope="module")
 def client():
     with (
+        # Else the cluster gives up on a worker that is down again 15 s after an earlier kill.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as started,
     ):
