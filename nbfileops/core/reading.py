@@ -3,8 +3,8 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
 from itertools import islice
+from typing import Any
 
 from nbfileops.core.digests import Digest
 from nbfileops.core.run import Run
@@ -18,32 +18,42 @@ MOST_RANGES = 8
 
 
 def memory_needed(store: Store) -> int:
-    """About the most bytes that `read_whole` holds."""
+    """About the most bytes that `WholeFile` holds."""
     ranges = min(store.abilities.parallel_reads, MOST_RANGES)
     return ranges * RANGE if ranges > 1 else 2 << 20
 
 
-@asynccontextmanager
-async def read_whole(
-    location: Location, run: Run, expected: Entry | None = None, *, checksum: bool = False
-) -> AsyncIterator[Download]:
+class WholeFile:
     """One version of a file: all its bytes, or an error in place of their end.
 
-    With `checksum` they must also match the store's MD5, if it has one.
-    A range that was read ahead is retried. After any other passing fault the caller starts afresh.
+    With `checksum` they must also match the store's MD5, if it has one. A range that was read
+    ahead is retried. After any other passing fault the caller starts afresh.
     """
-    store = location.store
-    in_ranges = store.abilities.parallel_reads > 1 and (expected is None or expected.size > RANGE)
-    async with store.read(
-        location.path, expected=expected, length=RANGE if in_ranges else None
-    ) as first:
-        entry = first.entry
-        md5 = entry.md5 if checksum else None
-        if in_ranges and entry.size > RANGE:
-            async with aclosing(_in_ranges(location, first, run)) as chunks:
-                yield Download(entry, _Checked(location, chunks, entry.size, md5))
-        else:
-            yield Download(entry, _Checked(location, first.chunks, entry.size, md5))
+
+    def __init__(
+        self, location: Location, run: Run, expected: Entry | None = None, *, checksum: bool = False
+    ) -> None:
+        store = location.store
+        self._location, self._run, self._checksum = location, run, checksum
+        may_be_large = expected is None or expected.size > RANGE
+        self._length = RANGE if may_be_large and store.abilities.parallel_reads > 1 else None
+        self._first = store.read(location.path, expected=expected, length=self._length)
+        self._ranges: AsyncGenerator[bytes] | None = None
+
+    async def __aenter__(self) -> Download:
+        first = await self._first.__aenter__()
+        entry, chunks = first.entry, first.chunks
+        if self._length and entry.size > self._length:
+            chunks = self._ranges = _in_ranges(self._location, first, self._run)
+        md5 = entry.md5 if self._checksum else None
+        return Download(entry, _Checked(self._location, chunks, entry.size, md5))
+
+    async def __aexit__(self, *fault: Any) -> None:
+        try:
+            if self._ranges:
+                await self._ranges.aclose()
+        finally:
+            await self._first.__aexit__(*fault)
 
 
 class _Checked:

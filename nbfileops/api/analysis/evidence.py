@@ -12,7 +12,7 @@ from nbfileops.api.inputs import make_resolver, one_location
 from nbfileops.api.running import execute, last_result, make_run
 from nbfileops.core.engine import each
 from nbfileops.core.files.readers import file_entry
-from nbfileops.core.reading import read_whole
+from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Progress, Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import NO_ACCOUNT, Location
@@ -60,7 +60,7 @@ async def _checksum(location: Location, size: int, etag: str | None, run: Run) -
 
     async def compute() -> str:
         digest = hashlib.md5(usedforsecurity=False)
-        async with read_whole(location, run, entry) as download:
+        async with WholeFile(location, run, entry) as download:
             async for chunk in download.chunks:
                 await asyncio.to_thread(digest.update, chunk)
         return digest.hexdigest()

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbfileops.core import engine
 from nbfileops.core.decryption import Key, decrypt, envelope_of
-from nbfileops.core.reading import read_whole
+from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import error
@@ -110,7 +110,7 @@ async def whole_file(location: Location, entry: Entry, run: Run, key: Key | None
     async def attempt() -> io.BytesIO:
         content, counted = io.BytesIO(), 0
         try:
-            async with read_whole(location, run, entry) as download:
+            async with WholeFile(location, run, entry) as download:
                 chunks = download.chunks
                 if envelope := await envelope_of(location, download.entry, run, look=bool(key)):
                     if key is None:

@@ -1,5 +1,7 @@
 """Looks at the targets, and decides what happens to those that exist."""
 
+import asyncio
+
 from nbfileops.core.engine import each
 from nbfileops.core.operations import twins, updates
 from nbfileops.core.operations.checks import same_file
@@ -14,6 +16,7 @@ from nbfileops.stores.locations import Location
 AT_ONCE = 32
 COMPARED_AT_ONCE = 2  # Large files, each of which may hold a window of ranges.
 LARGE = 4 << 20
+MANY = 100
 EXISTS = "The target exists."
 
 
@@ -48,7 +51,14 @@ class Conflicts:
             for above in folders_above(f"{folder}/", top)
         }
         wanted = [step.destination for step in steps if step.destination.path != step.top]
-        self._seen = await look_up_all([*wanted, *between], self._run)
+        # A name found in a top folder spares the look at that. With many files, time counts more.
+        early = [top for top in tops if len(wanted) >= MANY * len(tops)]
+        looking = asyncio.create_task(each(early, self._look_at_top, AT_ONCE))
+        try:
+            self._seen = await look_up_all([*wanted, *between], self._run)
+            looks = dict(zip(early, await looking, strict=True))
+        finally:
+            looking.cancel()
         self._overlook_namesakes(wanted)
         occupied = {
             (store, parent_of(path))
@@ -56,11 +66,17 @@ class Conflicts:
             for path, there in seen.items()
             if isinstance(there, Entry)
         }
-        for top in tops:
-            if not top.path or (top.store, top.path) in occupied:
-                self._seen.setdefault(top.store, {})[top.path] = Entry(top.path, type="folder")
-        unknown = [top for top in tops if top.path and (top.store, top.path) not in occupied]
-        await each(unknown, self._look_at_top, AT_ONCE)
+        looks |= {
+            top: {top.path: Entry(top.path, type="folder")}
+            for top in tops
+            if (top.store, top.path) in occupied
+        }
+        unknown = list(tops - looks.keys())
+        looks |= zip(unknown, await each(unknown, self._look_at_top, AT_ONCE), strict=True)
+        for top, sightings in looks.items():
+            seen = self._seen.setdefault(top.store, {})
+            for path, there in sightings.items():
+                seen[path] = there if path == top.path else seen.get(path, there)
         for step in steps:
             old = self._seen[step.destination.store].get(step.destination.path)
             if isinstance(old, Entry):
@@ -116,9 +132,10 @@ class Conflicts:
                 for path in (path for path, other in namesakes.items() if other in paths):
                     del seen[path]
 
-    async def _look_at_top(self, top: Location) -> None:
+    async def _look_at_top(self, top: Location) -> dict[str, Sighting]:
         """The target folder may be a link, and need not exist; but no file may be in its way."""
-        seen = self._seen.setdefault(top.store, {})
+        if not top.path:
+            return {"": Entry("", type="folder")}
         above = () if top.store.abilities.prefix_listing else folders_above(top.path)
         for path in (top.path, *above):
             try:
@@ -126,12 +143,10 @@ class Conflicts:
                     top.at(path[:-1]), self._run
                 )
             except FileOpsError as fault:
-                if fault.code != "access_denied":
-                    seen[top.path] = fault
-                return
+                return {} if fault.code == "access_denied" else {top.path: fault}
             if found:
-                seen[path] = found if path == top.path else seen.get(path, found)
-                return
+                return {path: found}
+        return {}
 
     def _obstacle(self, step: Step) -> FileOpsError | Step | None:
         """What keeps the folder of a step's target from being one."""

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
 
 from nbfileops.core.decryption import Envelope, decrypt, envelope_of
 from nbfileops.core.digests import Digest
 from nbfileops.core.operations.lookup import stat
 from nbfileops.core.operations.steps import Policy, Step
-from nbfileops.core.reading import read_whole
+from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download
 from nbfileops.stores.entries import Entry
@@ -53,18 +52,19 @@ async def envelope_to_open(step: Step, policy: Policy, run: Run) -> Envelope | N
     return await envelope_of(step.source, await live_source(step, run), run, look=True)
 
 
-@asynccontextmanager
-async def delivered(
-    step: Step, envelope: Envelope | None, policy: Policy, run: Run
-) -> AsyncIterator[Download]:
+def source_of(step: Step, run: Run) -> WholeFile:
     """Ends in an error unless the bytes are the planned version, whole."""
-    async with read_whole(step.source, run, step.entry, checksum=True) as download:
-        if envelope and policy.key:
-            async with aclosing(decrypt(download.chunks, envelope, policy.key)) as chunks:
-                yield Download(download.entry, chunks)
-        else:
-            await refuse_loss_of_envelope(step, download.entry, run)
-            yield download
+    return WholeFile(step.source, run, step.entry, checksum=True)
+
+
+async def delivered(
+    step: Step, source: Download, envelope: Envelope | None, policy: Policy, run: Run
+) -> AsyncIterator[bytes]:
+    """What the target is to hold."""
+    if envelope and policy.key:
+        return decrypt(source.chunks, envelope, policy.key)
+    await refuse_loss_of_envelope(step, source.entry, run)
+    return source.chunks
 
 
 def same_tag(one: Entry, other: Entry) -> bool:
@@ -78,8 +78,8 @@ async def same_bytes(step: Step, target: Entry, policy: Policy, run: Run) -> boo
         return False
 
     async def of_source() -> str:
-        async with delivered(step, envelope, policy, run) as download:
-            return await _digest(download.chunks, "sha256")
+        async with source_of(step, run) as source:
+            return await _digest(await delivered(step, source, envelope, policy, run), "sha256")
 
     ours = await run.retrying(of_source)
     return ours == await digest_of(step.destination, target, "sha256", run)
@@ -87,7 +87,7 @@ async def same_bytes(step: Step, target: Entry, policy: Policy, run: Run) -> boo
 
 async def digest_of(location: Location, entry: Entry, algorithm: str, run: Run) -> str:
     async def attempt() -> str:
-        async with read_whole(location, run, entry) as download:
+        async with WholeFile(location, run, entry) as download:
             return await _digest(download.chunks, algorithm)
 
     return await run.retrying(attempt)

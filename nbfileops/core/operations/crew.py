@@ -11,6 +11,30 @@ from nbfileops.stores.errors import FileOpsError
 
 MEMORY = 256 << 20  # For the files in flight together.
 LAST_CHANCE = 0.5  # Seconds that a change under way gets after an interrupt, to learn its outcome.
+GROUP = 16
+GATHERING = 0.01  # Seconds for which a step waits for the rest of its group.
+
+
+class _Gate:
+    """Lets steps begin in groups, which then share their trips to a thread and to the network."""
+
+    def __init__(self) -> None:
+        self._group = asyncio.Event()
+        self._count = 0
+
+    async def passage(self) -> None:
+        group, loop = self._group, asyncio.get_running_loop()
+        self._count += 1
+        if self._count == 1:
+            loop.call_later(GATHERING, self._open, group)
+        elif self._count == GROUP:
+            loop.call_soon(self._open, group)  # With all that come in this turn of the loop.
+        await group.wait()
+
+    def _open(self, group: asyncio.Event) -> None:
+        if group is self._group:
+            group.set()
+            self._group, self._count = asyncio.Event(), 0
 
 
 class Crew:
@@ -42,14 +66,17 @@ class Crew:
     ) -> None:
         """After a failure that stops the run, the steps that have begun are finished."""
         queue = iter(steps)
+        gate = _Gate() if len(steps) > at_once >= 4 * GROUP else None
 
         async def worker() -> None:
             task = asyncio.current_task()
             assert task
             for step in queue:
+                self._tasks[task] = step
+                if gate:
+                    await gate.passage()
                 if self.stopping:
                     return
-                self._tasks[task] = step
                 try:
                     await action(step)
                 except FileOpsError as fault:

@@ -52,10 +52,11 @@ class Transfer:
         """Stage, verify, publish. Reading checks the source's version, length and checksum."""
         target, upload, sent = step.destination, None, 0
         try:
-            async with contents.delivered(step, envelope, self._policy, self._run) as source:
+            async with contents.source_of(step, self._run) as source:
+                chunks = await contents.delivered(step, source, envelope, self._policy, self._run)
                 options = self._write_options(step, source.entry, envelope)
                 upload = await target.store.write(target.path, options)
-                async for chunk in source.chunks:
+                async for chunk in chunks:
                     await upload.write(chunk)
                     sent += len(chunk)
                     self.count(step, sent)

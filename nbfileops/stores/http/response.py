@@ -27,6 +27,7 @@ class Response:
         self.unread = 0
         self._source, self._bodiless = source, bodiless
         self._chunks: deque[bytes] = deque()
+        self._fields: list[bytes] = []  # Names and values in turn.
         self._head_size = 0
         self._parser = HttpResponseParser(self)
         # What some servers and proxies get wrong, and browsers forgive.
@@ -85,14 +86,15 @@ class Response:
             raise ValueError("a second reply")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if not self.status:  # Trailers are not headers.
-            self.headers.add(name.decode("latin-1"), value.strip().decode(errors="surrogateescape"))
+        self._fields += (name, value.strip())
 
     def on_headers_complete(self) -> None:
         status = self._parser.get_status_code()
+        fields, self._fields = b"\n".join(self._fields), []
         if status < 200:  # The real reply follows.
-            self.headers.clear()
             return
+        texts = fields.decode(errors="surrogateescape").split("\n")  # The parser unfolds lines.
+        self.headers.extend(zip(texts[::2], texts[1::2], strict=False))
         self.status, self.complete = status, self._bodiless
         self.keeps_alive = self._parser.should_keep_alive()
 

@@ -5,17 +5,15 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property, partial
-from io import FileIO
+from functools import cached_property
 from typing import TypeVar
 
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import (
     Abilities,
-    Download,
     ListQuery,
     Page,
     Removed,
@@ -25,9 +23,10 @@ from nbfileops.stores.contract import (
 )
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.local.download import LocalDownload
 from nbfileops.stores.local.errands import Errands
 from nbfileops.stores.local.listing import Sheet
-from nbfileops.stores.local.upload import CHUNK, LocalUpload
+from nbfileops.stores.local.upload import LocalUpload
 
 T = TypeVar("T")
 
@@ -72,54 +71,19 @@ class LocalStore(Store):
         return Page(sheet.columns(), ahead, sheet.failures)
 
     async def stat(self, path: str, *, follow_links: bool = False) -> Entry | None:
-        return await self.call(path, lambda: self._stat(path, follow_links))
+        return await self.call(path, lambda: self.look(path, follow_links))
 
-    @asynccontextmanager
-    async def read(
+    def read(
         self, path: str, *, expected: Entry | None = None, start: int = 0, length: int | None = None
-    ) -> AsyncIterator[Download]:
-        def take(file: FileIO, entry: Entry, offset: int) -> bytes:
-            """The next chunk. After the last, the file is checked once more and closed."""
-            end = entry.size if length is None else min(entry.size, start + length)
-            wanted = max(0, min(CHUNK, end - offset))
-            data = file.read(wanted)
-            if offset + len(data) >= end or not data:
-                with file:
-                    self.check_version(path, _entry(path, os.fstat(file.fileno())), entry)
-                if len(data) < wanted:
-                    raise self.changed(path)
-            return data
-
-        def begin() -> tuple[FileIO, Entry, bytes]:
-            # The stat comes first because opening a pipe would hang.
-            entry = self.check_version(path, self._stat(path, True), expected)
-            with ExitStack() as on_failure:
-                file = on_failure.enter_context(FileIO(self.url(path)))
-                if start:
-                    file.seek(start)
-                first = take(file, entry, start)  # So a small file takes one trip to a thread.
-                on_failure.pop_all()
-            return file, entry, first
-
-        async def chunks(data: bytes) -> AsyncIterator[bytes]:
-            offset = start
-            while data:
-                yield data
-                offset += len(data)
-                if file.closed:
-                    return
-                data = await self.call(path, partial(take, file, entry, offset), long=True)
-
-        file, entry, first = await self.call(path, begin)
-        with closing(file):
-            yield Download(entry, chunks(first))
+    ) -> LocalDownload:
+        return LocalDownload(self, path, expected, start, length)
 
     async def write(self, path: str, options: WriteOptions) -> Upload:
         return LocalUpload(self, path, options)
 
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
         def remove() -> None:
-            self.check_version(path, self._stat(path, False), expected)
+            self.check_version(path, self.look(path, False), expected)
             os.unlink(self.url(path))
 
         await self.call(path, remove)
@@ -148,7 +112,7 @@ class LocalStore(Store):
         self, source: str, target: str, *, overwrite: bool, expected: Entry | None = None
     ) -> None:
         def rename() -> None:
-            self.check_version(source, self._stat(source, False), expected)
+            self.check_version(source, self.look(source, False), expected)
             self.publish(source, target, overwrite)
 
         await self.call(source, rename)
@@ -206,7 +170,8 @@ class LocalStore(Store):
                 return error("unsafe_name", f"{url}: {fault.strerror}. Choose another name.")
         return error("store_error", f"{url}: {fault.strerror}.")
 
-    def _stat(self, path: str, follow_links: bool) -> Entry | None:
+    def look(self, path: str, follow_links: bool) -> Entry | None:
+        """`stat`, blocking."""
         wants_folder = not path or path.endswith("/")
         try:
             found = os.stat(self.url(path), follow_symlinks=follow_links or wants_folder)

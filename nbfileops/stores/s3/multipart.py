@@ -31,22 +31,25 @@ async def publish(
     send: Callable[[Mapping[str, str], tuple[int, ...]], Awaitable[object]],
 ) -> None:
     """Send the request that makes a file appear, with the headers and the statuses to expect."""
-    exists = error(
-        "target_exists",
-        f"{bucket.address.root}{key} already exists. Choose --if-exists overwrite, skip or update.",
-    )
     if not overwrite and call not in bucket.unconditional:
         try:
             await send({"If-None-Match": "*"}, (412, 501))
             return
         except RefusedError as refusal:
             if refusal.status == 412:
-                raise exists from None
+                raise _exists(bucket, key) from None
     if not overwrite and await objects.head(bucket, key) is not None:
-        raise exists
+        raise _exists(bucket, key)
     await send({}, ())
     if not overwrite:  # Only now is it sure that the condition was what the server lacked.
         bucket.unconditional.add(call)
+
+
+def _exists(bucket: Bucket, key: str) -> FileOpsError:
+    return error(
+        "target_exists",
+        f"{bucket.address.root}{key} already exists. Choose --if-exists overwrite, skip or update.",
+    )
 
 
 class Multipart:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -70,22 +71,23 @@ class _Request:
 
 
 class _Signer(S3SigV4Auth):  # type: ignore[misc]
-    """botocore's signer, with headers in a dict in place of its costly mail message."""
+    """botocore's signer, with a dict in place of its costly mail message, and with a memory."""
 
     def __init__(self, credentials: Any, service: str, region: str) -> None:
         super().__init__(credentials, service, region)
-        self._derived: dict[tuple[bytes, str], bytes] = {}
+        self._derived = lru_cache(8)(super()._sign)
+        self._names = lru_cache(32)(super().signed_headers)
 
     def headers_to_sign(self, request: _Request) -> _SignedHeaders:
-        return _SignedHeaders({name.lower(): value for name, value in request.headers.items()})
+        headers = request.headers
+        return _SignedHeaders(zip(map(str.lower, headers), headers.values(), strict=True))
+
+    def signed_headers(self, headers_to_sign: _SignedHeaders) -> Any:
+        return self._names(tuple(headers_to_sign))
 
     def _sign(self, key: bytes, msg: str, hex: bool = False) -> Any:
         """All steps but the last, which is in hex, derive the same key for a whole day."""
-        if hex:
-            return super()._sign(key, msg, hex)
-        if (key, msg) not in self._derived:
-            self._derived[key, msg] = super()._sign(key, msg)
-        return self._derived[key, msg]
+        return super()._sign(key, msg, hex) if hex else self._derived(key, msg)
 
     def payload(self, request: _Request) -> str:
         return request.digest
