@@ -2,7 +2,6 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from tests.rigs.base import SERVERS
 RCLONE = [str(SERVERS / "conda/bin/rclone"), "--config", "/dev/null", "--log-level", "ERROR"]
 S5CMD = [str(SERVERS / "conda/bin/s5cmd")]
 OURS = "nbfileops"
-SHORT = 10  # Seconds. Runs under this are repeated, and the median is taken.
+SHORT = 6  # Seconds. Runs under this are repeated, and the median is taken.
 
 
 def python(function: str, *arguments: object) -> list[str]:
@@ -42,12 +41,17 @@ class Result:
     megabytes: float
 
 
-def measure(work: Work, contender: str, repeats: int) -> Result:
-    results = [_once(work, contender)]
-    while len(results) < repeats and results[0].seconds < SHORT:
-        results.append(_once(work, contender))
-    middle = statistics.median_low(result.seconds for result in results)
-    return next(result for result in results if result.seconds == middle)
+def measure(work: Work, contenders: list[str], repeats: int) -> dict[str, Result]:
+    """Each one's median run. They take turns, so that a slow spell of the machine hits all."""
+    results: dict[str, list[Result]] = {name: [] for name in contenders}
+    for _ in range(repeats):
+        for name, runs in results.items():
+            if not runs or runs[0].seconds < SHORT:
+                runs.append(_once(work, name))
+    return {
+        name: sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+        for name, runs in results.items()
+    }
 
 
 def _once(work: Work, contender: str) -> Result:

@@ -28,9 +28,8 @@ def _cell(result: Result) -> str:
 
 
 def _row(work: Work, repeats: int, with_peers: bool) -> str:
-    ours = measure(work, OURS, repeats)
-    names = [name for name in work.contenders if with_peers and name != OURS]
-    peers = {name: measure(work, name, repeats) for name in names}
+    peers = measure(work, list(work.contenders) if with_peers else [OURS], repeats)
+    ours = peers.pop(OURS)
     cells = [
         f"{name}: {_cell(peer)} (**{peer.seconds / ours.seconds:.2f}×**)"
         for name, peer in sorted(peers.items(), key=lambda item: item[1].seconds)
@@ -41,7 +40,7 @@ def _row(work: Work, repeats: int, with_peers: bool) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*RACES, *FIGURES], default=[*RACES, *FIGURES])
-    parser.add_argument("--repeats", type=int, default=3, help="for runs under ten seconds")
+    parser.add_argument("--repeats", type=int, default=9, help="for runs under six seconds")
     parser.add_argument("--no-peers", action="store_true", help="for tuning")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="nbfileops-bench-") as top:
