@@ -6,7 +6,8 @@ from urllib.parse import quote
 _SHORTEST = 4  # Blanking shorter text would garble messages and spell out the secret by its gaps.
 _UNMISTAKABLE = 12  # A shorter secret is blanked only where it is no part of a longer word.
 _IN_URL = re.compile(
-    r"(?<=[?&])((?:sig|delegation|access_token|X-Amz-(?:Signature|Security-Token))=)[^&\s'\"]+"
+    r"(?<=[?&])((?:sig|delegation|access_token|(?:X-Amz-|X-Goog-)?Signature|X-Amz-Security-Token)=)"
+    r"[^&\s'\"]+"
     r"|(://[^/\s:]*:)[^/\s]+(?=@)"
 )
 _known: set[str] = set()
