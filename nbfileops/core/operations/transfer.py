@@ -18,7 +18,7 @@ from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 
 UPLOAD_MEMORY = 64 << 20
-STREAM_MEMORY = 4 << 20
+STREAM_MEMORY = 8 << 20
 
 
 class Transfer:
