@@ -11,6 +11,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import TypeVar
 
+import pyarrow as pa
+
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import (
     Abilities,
@@ -59,16 +61,16 @@ class LocalStore(Store):
         return Errands()
 
     async def list_page(self, query: ListQuery) -> Page:
-        """The token is the next scan, which runs while this one's columns are made and sifted."""
-        sheet: Sheet = await (
-            query.token
-            or self.call(query.folder, Sheet(self, query, [query.folder]).fill, long=True)
-        )
-        ahead = None
-        if sheet.pending:
-            scan = Sheet(self, query, sheet.pending).fill
-            ahead = asyncio.get_running_loop().run_in_executor(None, scan)
-        return Page(sheet.columns(), ahead, sheet.failures)
+        """The token is the next scan, which runs while this one's files are looked at."""
+        sheet, entries = await (query.token or self._scan(query, [query.folder]))
+        ahead = asyncio.create_task(self._scan(query, sheet.pending)) if sheet.pending else None
+        return Page(await entries, ahead, sheet.failures)
+
+    async def _scan(
+        self, query: ListQuery, folders: list[str]
+    ) -> tuple[Sheet, asyncio.Future[pa.RecordBatch]]:
+        sheet = await self.call(query.folder, Sheet(self, query, folders).fill, long=True)
+        return sheet, asyncio.get_running_loop().run_in_executor(None, sheet.columns)
 
     async def stat(self, path: str, *, follow_links: bool = False) -> Entry | None:
         return await self.call(path, lambda: self.look(path, follow_links))

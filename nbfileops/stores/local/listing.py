@@ -2,29 +2,34 @@
 
 import os
 import stat
-from array import array
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from itertools import compress
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow.fs import LocalFileSystem
 
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import ListQuery
-from nbfileops.stores.entries import ENTRIES, TEXT, TIME, text, weak_etags
+from nbfileops.stores.entries import ENTRIES, TEXT, TIME, text, weak_etags, with_start
 from nbfileops.stores.errors import FileOpsError, error
 
 if TYPE_CHECKING:
     from nbfileops.stores.local import LocalStore
 
+Facts = tuple[int, int, int]  # Format, size, and time in microseconds.
+
 PAGE = 10_000
-_FORMAT = 0o170000
+_NOTHING: Facts = (0, 0, 0)
+_YEAR_2100 = 4_102_444_800 * 10**9
 
 
 class Sheet:
-    """What a scan of some folders has found, with as little Python for each file as can be.
+    """Some folders' entries. `fill` reads names and `columns` their sizes and times; both block.
 
     Each folder is in the order of its names, which often spares the listing a sort.
     """
@@ -32,14 +37,14 @@ class Sheet:
     def __init__(self, store: "LocalStore", query: ListQuery, folders: list[str]) -> None:
         self.pending = list(folders)
         self.failures: list[tuple[str, FileOpsError]] = []
-        self._store, self._query = store, query
-        self._paths: list[str] = []  # For each folder, its entries' paths, joined by NUL.
-        self._facts = array("q")  # Mode, size and time of each entry.
+        self._store, self._query, self._root = store, query, store.url("")
+        self._paths: list[str] = []  # Absolute.
+        self._known: dict[int, Facts] = {}  # By place in `_paths`. All others are plain files.
 
     def fill(self) -> "Sheet":
-        """Blocks. Leaves in `pending` what is for the next sheet."""
+        """Leaves in `pending` what is for the next sheet."""
         query = self._query
-        while self.pending and len(self._facts) < 3 * PAGE:
+        while self.pending and len(self._paths) < PAGE:
             folder = self.pending.pop()
             is_top = folder == query.folder
             try:
@@ -50,20 +55,16 @@ class Sheet:
                 if not isinstance(fault, FileNotFoundError | NotADirectoryError):
                     self.failures.append((folder, self._store.translate(folder, fault)))
             else:
-                self.pending += sorted(subfolders, reverse=True) if query.recursive else ()
+                self.pending += reversed(subfolders) if query.recursive else ()
         return self
 
     def columns(self) -> pa.RecordBatch:
-        if not self._facts:
-            return pa.RecordBatch.from_pylist([], ENTRIES)
-        modes, sizes, micros = np.frombuffer(self._facts, np.int64).reshape(-1, 3).T
-        formats = modes & _FORMAT
+        formats, sizes, micros = self._facts().T
         is_folder, is_link = formats == stat.S_IFDIR, formats == stat.S_IFLNK
         size, modified = pa.array(sizes * ~is_folder), pa.array(micros, TIME)
-        paths = pc.split_pattern(pa.array(self._paths, TEXT), "\0").values
         batch = pa.RecordBatch.from_arrays(
             [
-                paths,
+                with_start(pa.array(self._paths, TEXT), "", self._root),
                 size,
                 pc.if_else(is_folder, text(None), weak_etags(size, modified)),
                 modified,
@@ -78,38 +79,54 @@ class Sheet:
 
     def _read(self, folder: str, prefix: str) -> list[str]:
         """Adds a folder's entries, and gives its subfolders."""
-        suffixes, facts = self._query.suffixes or ("",), list[int]()
-        with _scanning(self._store.url(folder)) as everything:
-            children = {
-                name: child
+        suffixes = self._query.suffixes or ("",)
+        with os.scandir(self._root + folder) as everything:
+            children = [
+                child
                 for child in everything
-                if (name := child.name).endswith(suffixes) or child.is_dir(follow_symlinks=False)
-            }
-            names = sorted(
-                (name for name in children if name.startswith(prefix)) if prefix else children
-            )
-            if not "".join(names).isascii():
-                names = [name for name in names if self._is_text(folder, children[name])]
-            gone = set()
-            for name in names:
-                try:
-                    found = children.pop(name).stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    gone.add(name)
-                else:
-                    facts += (found.st_mode, found.st_size, found.st_mtime_ns // 1000)
-        if gone:
-            names = [name for name in names if name not in gone]
-        subfolders = []
-        if any(map(stat.S_ISDIR, set(modes := facts[::3]))):
-            names = [
-                name + "/" * stat.S_ISDIR(mode) for name, mode in zip(names, modes, strict=True)
+                if child.name.endswith(suffixes) or child.is_dir(follow_symlinks=False)
             ]
-            subfolders = [folder + name for name in names if name.endswith("/")]
-        if names:
-            self._paths.append(folder + f"\0{folder}".join(names))
-            self._facts.fromlist(facts)
-        return subfolders
+        if prefix:
+            children = [child for child in children if child.name.startswith(prefix)]
+        if not "".join([child.name for child in children]).isascii():
+            children = [child for child in children if self._is_text(folder, child)]
+        # On Windows the folder itself gives sizes and times.
+        paths = [] if WINDOWS else [c.path for c in children if c.is_file(follow_symlinks=False)]
+        known = {}
+        for child in children if len(paths) < len(children) else ():
+            if WINDOWS or not child.is_file(follow_symlinks=False):
+                with suppress(FileNotFoundError):
+                    facts = _facts_of(child.stat(follow_symlinks=False))
+                    known[child.path + "/" * (facts[0] == stat.S_IFDIR)] = facts
+        paths = sorted([*paths, *known])
+        if known:
+            numbered = enumerate(paths, len(self._paths))
+            self._known |= {at: known[path] for at, path in numbered if path in known}
+        self._paths += paths
+        return sorted(path.removeprefix(self._root) for path in known if path.endswith("/"))
+
+    def _facts(self) -> NDArray[np.int64]:
+        facts = np.empty((len(self._paths), 3), np.int64)
+        is_plain = np.ones(len(facts), bool)
+        if self._known:
+            places = list(self._known)
+            facts[places], is_plain[places] = list(self._known.values()), False
+        if files := list(compress(self._paths, is_plain.tolist())):
+            at_once = _of_plain_files(files)
+            facts[is_plain] = list(map(self._look, files)) if at_once is None else at_once
+        return facts
+
+    def _look(self, absolute: str) -> Facts:
+        try:
+            facts = _facts_of(os.lstat(absolute))
+        except (FileNotFoundError, NotADirectoryError):
+            return _NOTHING
+        except OSError as fault:
+            path = absolute.removeprefix(self._root)
+            self.failures.append((path, self._store.translate(path, fault)))
+            return _NOTHING
+        # A folder that has just taken the file's name came after the scan, and is left out.
+        return _NOTHING if facts[0] == stat.S_IFDIR else facts
 
     def _is_text(self, folder: str, child: os.DirEntry[str]) -> bool:
         """A name that is not is noted as a failure."""
@@ -121,21 +138,21 @@ class Sheet:
         return shown == child.name
 
 
-@contextmanager
-def opened(folder: str) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def _facts_of(found: os.stat_result) -> Facts:
+    return stat.S_IFMT(found.st_mode), found.st_size, found.st_mtime_ns // 1000
+
+
+def _of_plain_files(paths: list[str]) -> NDArray[np.int64] | None:
+    """Arrow asks for all without holding the interpreter, so the next scan goes on meanwhile.
+
+    None if one is refused or is a file no more, or if a time may have overflowed Arrow's count.
+    """
     try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _scanning(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    if WINDOWS:
-        with os.scandir(folder) as children:
-            yield children
-    else:
-        # Through a descriptor, each stat is spared walking the whole path.
-        with opened(folder) as descriptor, os.scandir(descriptor) as children:
-            yield children
+        found = LocalFileSystem().get_file_info(paths)
+        sizes = np.fromiter(map(attrgetter("size"), found), np.int64)
+        nanos = np.fromiter(map(attrgetter("mtime_ns"), found), np.int64)
+    except (OSError, TypeError):  # What is no file has the size None.
+        return None
+    if nanos.min() < 0 or nanos.max() > _YEAR_2100:
+        return None
+    return np.column_stack([np.full(len(paths), stat.S_IFREG), sizes, nanos // 1000])

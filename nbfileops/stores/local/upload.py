@@ -15,7 +15,6 @@ from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.entries import EPOCH
 from nbfileops.stores.errors import error
-from nbfileops.stores.local.listing import opened
 from nbfileops.stores.staging import staged_path
 
 if TYPE_CHECKING:
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CHUNK = 1 << 20
+LATER_CHUNK = 4 << 20
 
 
 class LocalUpload(Upload):
@@ -40,7 +40,7 @@ class LocalUpload(Upload):
     async def write(self, data: bytes) -> None:
         self._held.append(data)
         self._held_size += len(data)
-        if self._held_size >= CHUNK:
+        if self._held_size >= (LATER_CHUNK if self._writing else CHUNK):
             # The disk writes one batch while the caller fetches the next.
             if self._writing:
                 await self._writing
@@ -117,5 +117,13 @@ class LocalUpload(Upload):
             self._finish()
         self._store.publish(self._staged, self._path, self._options.overwrite)
         if self._options.durable and not WINDOWS:
-            with suppress(OSError), opened(os.path.dirname(self._store.url(self._path))) as folder:
-                os.fsync(folder)
+            with suppress(OSError):
+                _flush_folder(os.path.dirname(self._store.url(self._path)))
+
+
+def _flush_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
