@@ -69,7 +69,13 @@ FRAMED = [
 ]
 
 
-@pytest.mark.parametrize("reply", [*FRAMED, b"HTTP/1.0 200 OK\nServer: old\n\n0123456789"])
+UNFRAMED = [
+    b"HTTP/1.0 200 OK\nServer: old\n\n0123456789",
+    OK + b"Transfer-Encoding: identity\r\n\r\n0123456789",
+]
+
+
+@pytest.mark.parametrize("reply", [*FRAMED, *UNFRAMED])
 def test_a_reply_is_the_same_however_it_is_framed_and_cut(reply):
     def drip(peer):
         peer.head()
@@ -195,6 +201,34 @@ def test_a_refusal_that_comes_before_the_upload_ends_is_heard(contexts):
         heard.set()
 
 
+def test_a_success_that_comes_before_the_upload_ends_is_none():
+    heard = threading.Event()
+    with serving(lambda peer: (once(sized(b""))(peer), heard.wait(30))) as url:
+        assert failure(fetch, reach(url), "PUT", [LARGE] * 3).code == "connection_failed"
+        heard.set()
+
+
+def test_a_header_that_is_not_utf8_can_be_sent_on():
+    with serving(once(sized(b"", b"Name: caf\xe9\r\n"))) as url, serving(echo) as other:
+        name = engine.run(reach(url).send("HEAD", "/", {})).headers["name"]
+        assert fetch(reach(other), headers={"Name": name})[1].decode().endswith("caf\ufffd")
+
+
+def test_a_server_that_hangs_up_on_a_slow_reader_of_tls_logs_nothing(trusted, caplog):
+    async def read(size):
+        response = await reach(url, trusted[1]).send("GET", f"/{size}", {})
+        await asyncio.sleep(0.3)
+        return sum([len(chunk) async for chunk in response])
+
+    def script(peer):
+        peer.send(sized(LARGE[: int(peer.head()[0].split()[1][1:])], b"Connection: close\r\n"))
+
+    sizes = list(range(1 << 20, 3 << 19, 1 << 14))
+    with serving(script, trusted[0]) as url:
+        assert engine.run(engine.each(sizes, read, len(sizes))) == sizes
+    assert not caplog.text
+
+
 def test_a_hang_up_during_an_upload_is_a_fault_and_logs_nothing(contexts, caplog):
     with serving(lambda peer: peer.head(), contexts[0]) as url:
         fault = failure(fetch, reach(url, contexts[1]), "PUT", [LARGE])
@@ -226,7 +260,12 @@ def test_an_unused_connection_is_closed(monkeypatch):
 
 @pytest.mark.parametrize(
     "given",
-    [{"headers": {"A": "b\r\nC: d"}}, {"headers": {"A\n": "b"}}, {"target": "/a HTTP/1.1"}],
+    [
+        {"headers": {"A": "b\r\nC: d"}},
+        {"headers": {"A\n": "b"}},
+        {"headers": {"A": "\udce9"}},
+        {"target": "/a HTTP/1.1"},
+    ],
 )
 def test_text_cannot_add_to_a_request(given):
     heads = []

@@ -1,6 +1,7 @@
 """One connection, which carries one request at a time."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
@@ -11,13 +12,13 @@ Pieces = Sequence[bytes | memoryview]
 
 SLICE = 1 << 18  # Sending this much within the timeout counts as a sign of life.
 MOST_UNREAD = 1 << 20
+_UNSENDABLE = re.compile("[\0\r\n\ud800-\udfff]")
 
 
 def request_head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
     lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers.items())]
-    whole = "".join(lines)
-    if "\r" in whole or "\n" in whole or "\0" in whole or " " in target:
-        raise error("bad_input", "A setting holds a line break or a stray space. Remove it.")
+    if " " in target or _UNSENDABLE.search("".join(lines)):
+        raise error("bad_input", "A setting holds a line break or a stray character. Remove it.")
     return ("\r\n".join(lines) + "\r\n\r\n").encode()
 
 
@@ -82,18 +83,20 @@ class Connection(asyncio.BufferedProtocol):
     def close(self) -> None:
         if not self.closed:
             self.closed = True
-            self.transport.abort()
+            self._loop.call_soon(self.transport.abort)  # TLS cannot be aborted while it delivers.
             self._wake()
 
     async def _send_slowly(self, response: Response, pieces: Pieces) -> None:
-        """A reply that comes early ends the sending, and with it the connection's further use."""
+        """A refusal that comes early ends the sending, and with it the connection's further use."""
         self._sending = True
         for piece in pieces:
             for at in range(0, len(piece), SLICE):
                 while not response.status and (self._congested or self.closed):
                     await self.more()
-                if response.status:
+                if response.status >= 300:
                     return
+                if response.status:  # It calls a success what it has not received.
+                    raise broken(self._host)
                 self.transport.write(memoryview(piece)[at : at + SLICE])
                 await asyncio.sleep(0)  # Only so is a reply or a hang-up noticed.
         self._sending = False

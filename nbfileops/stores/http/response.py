@@ -78,7 +78,8 @@ class Response:
 
     def feed_end(self) -> None:
         """A body of no stated length ends with its connection."""
-        framed = "Content-Length" in self.headers or "Transfer-Encoding" in self.headers
+        codings = ",".join(self.headers.getall("Transfer-Encoding", ())).lower()
+        framed = "Content-Length" in self.headers or "chunked" in codings
         self.complete |= bool(self.status) and not framed
 
     def on_message_begin(self) -> None:
@@ -93,7 +94,7 @@ class Response:
         fields, self._fields = b"\n".join(self._fields), []
         if status < 200:  # The real reply follows.
             return
-        texts = fields.decode(errors="surrogateescape").split("\n")  # The parser unfolds lines.
+        texts = fields.decode(errors="replace").split("\n")  # The parser unfolds lines.
         self.headers.extend(zip(texts[::2], texts[1::2], strict=False))
         self.status, self.complete = status, self._bodiless
         self.keeps_alive = self._parser.should_keep_alive()

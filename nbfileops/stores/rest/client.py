@@ -80,6 +80,7 @@ class Client:
         self._endpoint, self._timeout = urlsplit(endpoint), timeout
         self._origin = f"{self._endpoint.scheme}://{self._endpoint.netloc}"
         self._server: Server | None = None
+        self._way_is_known = False
         self._pace = Pace()
 
     async def send(self, request: Request) -> Reply:
@@ -101,10 +102,8 @@ class Client:
             self._server.close()
 
     async def _paced(self, request: Request) -> Response:
-        if not self._server:
-            way = await asyncio.to_thread(self._find_way)
-            self._server = self._server or Server(way, self._timeout)
-        server, entered = self._server, await self._pace.enter()
+        server = self._server if self._server and self._way_is_known else await self._reach()
+        entered = await self._pace.enter()
         try:
             response = await server.send(
                 request.method,
@@ -119,12 +118,19 @@ class Client:
                 self._pace.speed_up()
             return response
         except FileOpsError as fault:
-            self._server = None  # The user may set the variables that the message names.
+            self._way_is_known = False  # The user may set the variables that the message names.
             if fault.code == "timeout" and request.body:  # Too many uploads may share a slow link.
                 self._pace.slow_down(entered)
             raise
         finally:
             self._pace.leave()
+
+    async def _reach(self) -> Server:
+        way = await asyncio.to_thread(self._find_way)
+        if not self._server or self._server.way != way:
+            self._server = Server(way, self._timeout)
+        self._way_is_known = True
+        return self._server
 
     def _find_way(self) -> Way:
         """The proxy and the trusted certificates, as the clouds' own libraries find them."""

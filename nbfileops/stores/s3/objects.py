@@ -114,4 +114,4 @@ def _decoded(value: str) -> str:
     if _ENCODED_WORDS.fullmatch(value):
         with suppress(ValueError, HeaderParseError):
             return str(make_header(decode_header(value)))
-    return value.encode(errors="surrogateescape").decode(errors="replace")
+    return value
