@@ -19,7 +19,6 @@ from botocore import UNSIGNED, exceptions
 from botocore.auth import UNSIGNED_PAYLOAD, S3SigV4Auth
 from botocore.config import Config
 from botocore.httpsession import get_cert_path
-from botocore.loaders import create_loader
 from botocore.utils import get_environ_proxies
 
 from nbfileops.stores.errors import FileOpsError, error
@@ -27,10 +26,10 @@ from nbfileops.stores.http.dialing import Way
 from nbfileops.stores.http.server import Server
 from nbfileops.stores.prompts import Question, ask
 from nbfileops.stores.rest.network import is_this_machine
+from nbfileops.stores.s3.models import MODELS
 from nbfileops.stores.s3.settings import Login, Settings
 from nbfileops.stores.secrets import redact, remember
 
-_MODELS = create_loader()  # Shared, since reading them takes most of a session's start.
 _LOG_IN = "Run aws configure, give an account a key and secret, or use --anon for public data."
 
 
@@ -170,7 +169,7 @@ def _session(login: Login, timeout: float) -> Any:
     # An account with its own key does not depend on the profile that AWS_PROFILE names.
     unnamed = {"profile": (None, None, None, None)} if login.key else None
     session = botocore.session.Session(unnamed, profile=login.profile)
-    session.register_component("data_loader", _MODELS)
+    session.register_component("data_loader", MODELS)
     session.set_default_client_config(  # For the calls that fetch credentials.
         Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
     )
