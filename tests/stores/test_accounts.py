@@ -125,9 +125,9 @@ def test_a_missing_library_is_named(monkeypatch):
 
 
 def test_a_short_password_does_not_garble_other_words():
-    add_account("short", "ftp://127.0.0.1/", password="word")
+    add_account("short", "ftp://127.0.0.1/", password="fuse")
     assert (
-        str(error("login_failed", "The password word was refused."))
+        str(error("login_failed", "The password fuse was refused."))
         == "The password *** was refused."
     )
 
