@@ -110,6 +110,12 @@ class Access:
     owner: str | None
 
 
+def target_exists(url: str) -> FileOpsError:
+    return error(
+        "target_exists", f"{url} already exists. Choose --if-exists overwrite, skip or update."
+    )
+
+
 class Upload(ABC):
     """A staged write: `write` any number of times, `finish`, then `commit`; or `abort`.
 
@@ -270,10 +276,7 @@ class Store(ABC):
         )
 
     def exists(self, path: str) -> FileOpsError:
-        return error(
-            "target_exists",
-            f"{self.url(path)} already exists. Choose --if-exists overwrite, skip or update.",
-        )
+        return target_exists(self.url(path))
 
     def changed(self, path: str) -> FileOpsError:
         return error(

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from xml.sax.saxutils import escape
 
+from nbfileops.stores.contract import target_exists
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.rest.pace import THROTTLING, past_throttling, persistently
 from nbfileops.stores.s3 import faults, objects
@@ -37,19 +38,12 @@ async def publish(
             return
         except RefusedError as refusal:
             if refusal.status == 412:
-                raise _exists(bucket, key) from None
+                raise target_exists(bucket.address.root + key) from None
     if not overwrite and await objects.head(bucket, key) is not None:
-        raise _exists(bucket, key)
+        raise target_exists(bucket.address.root + key)
     await send({}, ())
     if not overwrite:  # Only now is it sure that the condition was what the server lacked.
         bucket.unconditional.add(call)
-
-
-def _exists(bucket: Bucket, key: str) -> FileOpsError:
-    return error(
-        "target_exists",
-        f"{bucket.address.root}{key} already exists. Choose --if-exists overwrite, skip or update.",
-    )
 
 
 class Multipart:
