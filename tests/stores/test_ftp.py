@@ -159,13 +159,18 @@ def test_an_upload_does_not_read_its_whole_folder(place, ftp):
     assert listings == [f"tester LIST /{ftp.folder}second"]
 
 
+def overwritten_private_file(place, ftp, name):
+    """Its bytes and mode."""
+    place.put(name)
+    file = place.rig.disk / place.folder / name
+    file.chmod(0o600)
+    run(ftp.put(name, b"new", overwrite=True))
+    return file.read_bytes(), file.stat().st_mode & 0o777
+
+
 @pytest.mark.rigs("pyftpdlib")
 def test_overwriting_keeps_a_private_file_private(place, ftp):
-    place.put("a")
-    file = place.rig.disk / place.folder / "a"
-    file.chmod(0o600)
-    run(ftp.put("a", b"new", overwrite=True))
-    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
+    assert overwritten_private_file(place, ftp, "a") == (b"new", 0o600)
 
 
 def test_a_windows_server(quirky):
@@ -254,11 +259,7 @@ def test_a_rename_refused_with_451_names_its_cause(quirky):
 
 def test_a_private_file_that_list_cannot_name_stays_private(quirky):
     place, ftp = quirky("pure")
-    place.put("a b")
-    file = place.rig.disk / place.folder / "a b"
-    file.chmod(0o600)
-    run(ftp.put("a b", b"new", overwrite=True))
-    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
+    assert overwritten_private_file(place, ftp, "a b") == (b"new", 0o600)
 
 
 def test_links_that_the_facts_misdescribe_are_read_and_removed(quirky):
