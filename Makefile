@@ -10,7 +10,7 @@ lab: $(VENV)/.lab  ## Open the tour in JupyterLab
 	$(BIN)/jupyter lab notebooks/tour.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: $(VENV)/.dev  ## Run the tests, with whichever servers are installed
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	tests/run $(BIN)/pytest $(ARGS)
 
 servers: $(VENV)/.dev  ## Install the real servers and the browser (Debian, with micromamba, npm, Java)
 	for script in tests/rigs/install/*.sh; do PYTHON=$(abspath $(BIN))/python bash $$script || exit; done
@@ -34,12 +34,12 @@ test-oldest: $(VENV)/.dev
 	$(BIN)/python tests/oldest.py build/oldest.txt
 	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python build/oldest
 	$(BIN)/uv pip install -q -p build/oldest -c build/oldest.txt -e '.[test]'
-	$(PIP_ONLY) build/oldest/bin/pytest -n 3 --dist worksteal $(ARGS)
+	$(PIP_ONLY) tests/run build/oldest/bin/pytest $(ARGS)
 
 test-3.13: $(VENV)/.dev
 	$(BIN)/uv venv -q --allow-existing --no-python-downloads -p 3.13 build/3.13
 	$(BIN)/uv pip install -q -p build/3.13 -c constraints.txt -e '.[test]'
-	$(PIP_ONLY) build/3.13/bin/pytest -n 3 --dist worksteal $(ARGS)
+	$(PIP_ONLY) tests/run build/3.13/bin/pytest $(ARGS)
 
 constraints: $(VENV)/.dev  ## Pin the newest versions that fit together
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --upgrade --no-header --no-annotate -o constraints.txt

@@ -24,9 +24,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--rigs", default=",".join(RIGS), help="the servers that `place` stands for")
+    parser.addoption(
+        "--group", choices=["parallel", "serial"], help="only the tests without, or with, `serial`"
+    )
 
 
 def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "serial: sensitive to load, so it runs with nothing beside it"
+    )
     home = tempfile.mkdtemp(prefix="nbfileops-home-")
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     seal(home)
@@ -39,6 +45,15 @@ def pytest_generate_tests(metafunc):
         only = metafunc.definition.get_closest_marker("rigs")
         chosen = metafunc.config.getoption("rigs").split(",")
         metafunc.parametrize("rig_name", [n for n in (only.args if only else RIGS) if n in chosen])
+
+
+def pytest_collection_modifyitems(config, items):
+    if group := config.getoption("group"):
+        groups = {"parallel": [], "serial": []}
+        for item in items:
+            groups["serial" if item.get_closest_marker("serial") else "parallel"].append(item)
+        items[:] = groups.pop(group)
+        config.hook.pytest_deselected(items=groups.popitem()[1])
 
 
 @pytest.fixture(scope="session")
