@@ -41,8 +41,10 @@ SETTINGS = {
 class Jupyter:
     """A server and a browser. Kernels work in `root`, and inherit this process's environment."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, disabled=()):
+        """`disabled` names front-end extensions that this Jupyter is to lack."""
         self.folder = Path(folder)
+        self._disabled = dict.fromkeys(disabled, True)
         self.root = self.folder / "work"
         self._token = secrets.token_hex(16)
         self._port = free_port()
@@ -54,6 +56,9 @@ class Jupyter:
         self.root.mkdir(parents=True, exist_ok=True)
         for plugin, values in SETTINGS.items():
             self._set(plugin, values)
+        page_config = self.folder / "config/labconfig/page_config.json"
+        page_config.parent.mkdir()
+        page_config.write_text(json.dumps({"disabledExtensions": self._disabled}))
         expect.set_options(timeout=PATIENCE)
         with ExitStack() as stack:
             stack.callback(self._server().start().stop)

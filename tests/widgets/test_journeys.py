@@ -3,6 +3,7 @@
 import json
 import re
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -241,6 +242,48 @@ def test_connecting_uploading_the_keyboard_and_double_clicks(jupyter, sftp_rig, 
         assert panel.second_click("Show the plan", once_there="Move 1 item") is None
         assert panel.second_click("Move 1 item", once_there="Done") is None
         assert set(local.files()) == {"in/b", "in/deeper/a", "in/deeper/b"}
+
+
+def fill_in_a_login(book, panel, url, known_hosts):
+    panel.enter("Name", "vendor")
+    panel.enter("Known hosts file", str(known_hosts))
+    panel.enter("URL", url)
+    panel.root.locator(".nbf-form").get_by_label("Password").press_sequentially(PASSWORD)
+    book.page.keyboard.press("Tab")
+
+
+def open_the_sftp_form(panel):
+    panel.click("Connect")
+    panel.root.get_by_role("combobox", name="Store").select_option("SFTP")
+    panel.root.get_by_role("textbox", name="Known hosts file").wait_for()
+
+
+@pytest.mark.timeout(400)
+def test_a_secret_typed_while_the_kernel_is_busy_is_not_saved(jupyter, sftp_rig, tmp_path):
+    place = sftp_rig.place()
+    place.fill("a.txt")
+    with_password = place.url.replace("@", f":{PASSWORD}@")
+    pid = tmp_path / "pid"
+    first = f"{first_cell()}\nimport os\nopen({str(pid)!r}, 'w').write(str(os.getpid()))"
+    with jupyter.notebook([first, "%fbrowse", "%fbrowse"], height=1800) as book:
+        book.run(0)
+        form, browser = Page(book.run(1)), Page(book.run(2))
+        open_the_sftp_form(form)
+        # A stopped kernel answers nothing, like a busy one, whichever thread takes its messages.
+        kernel = psutil.Process(int(pid.read_text()))
+        kernel.suspend()
+        try:
+            fill_in_a_login(book, form, with_password, sftp_rig.known_hosts)
+            browser.enter("Location", with_password)
+            saved = book.save()
+        finally:
+            kernel.resume()
+        assert "vendor" in saved
+        assert PASSWORD not in saved
+        form.click("Connect")
+        expect(form.names).to_have_text(["a.txt"])
+        browser.see("SHA256:")
+        assert PASSWORD not in book.save()
 
 
 def test_under_run_all_without_a_front_end(kernel, s3):

@@ -14,7 +14,6 @@ from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.state.tasks import Task
 from nbfileops.widgets.views.parts import (
     Control,
-    Secret,
     box,
     button,
     close_all,
@@ -22,9 +21,8 @@ from nbfileops.widgets.views.parts import (
     message,
     put,
     span,
-    text_box,
-    without_secrets,
 )
+from nbfileops.widgets.views.secrets import password_box, url_box
 from nbfileops.widgets.views.sheet import Host, Sheet
 
 HINT = (
@@ -98,17 +96,10 @@ class ConnectSheet(Sheet):
         label = _LABELS.get(setting, setting.replace("_", " ").capitalize())
         keep = partial(self._values.__setitem__, setting)
         if setting in SECRETS:
-            return Secret(label, keep).widget
+            return password_box(label, keep)
         if setting in SWITCHES:
             return Control(widgets.Checkbox(description=label, indent=False), keep).widget
-
-        def typed(text: str) -> None:
-            keep(text.strip())
-            if "://" in text:
-                field.draw(without_secrets(text))
-
-        field = Control(text_box(label, example), typed)
-        return field.widget
+        return url_box(label, example, lambda text: keep(text.strip())).widget
 
     def _try(self) -> None:
         if self._task and not self._task.ended.is_set():

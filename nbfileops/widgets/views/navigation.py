@@ -16,11 +16,10 @@ from nbfileops.widgets.views.parts import (
     button,
     put,
     show,
-    text_box,
     unsigned,
     visible,
-    without_secrets,
 )
+from nbfileops.widgets.views.secrets import url_box
 
 LOCAL, DEFAULT = "Local disk", "Default login"  # No account's name has a space.
 CRUMBS = 6
@@ -37,7 +36,7 @@ class LocationBar:
         self._up = button("Up", "arrow-up", browser.up, "nbf-icon", "Up one folder")
         refresh = button("Refresh", "sync-alt", self._refresh, "nbf-icon")
         hint = "A folder, a URL or account:path"
-        self._text = Control(text_box("Location", hint, "nbf-grow nbf-unlabelled"), self._typed)
+        self._text = url_box("Location", hint, self._typed, "nbf-grow nbf-unlabelled")
         self._drawn: Query | None = None
         self._names: list[str] = []
         controls = (self._account.widget, self._back, self._up, refresh, self._text.widget)
@@ -71,7 +70,6 @@ class LocationBar:
         self._browser.refresh()
 
     def _typed(self, text: str) -> None:
-        self._text.draw(without_secrets(text))
         self._browser.type_in(text if text.strip() else self._browser.query.text)
 
 

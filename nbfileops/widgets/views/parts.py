@@ -170,7 +170,7 @@ class Control:
 
 
 def text_box(label: str, placeholder: str = "", kinds: str = "", **more: Any) -> Any:
-    """It sends its text on Enter or on leaving it, so half a secret never becomes state."""
+    """It sends its text on Enter, or when it is left."""
     more = {"continuous_update": False, **more}
     return widgets.Text(
         description=label, placeholder=placeholder, _dom_classes=kinds.split(), **more
@@ -179,22 +179,3 @@ def text_box(label: str, placeholder: str = "", kinds: str = "", **more: Any) ->
 
 def on_enter(field: Any, action: Callable[[], object]) -> None:
     field.on_msg(lambda _, content, __: content.get("event") == "submit" and action())
-
-
-def without_secrets(text: str) -> str:
-    """What may stay in a box. A password with a slash in it is told only by the "@" after it."""
-    return re.sub(r"(?s)(://[^/:]*:)(?!\d+(?:/|$)).*@", r"\1***@", redact(text))
-
-
-class Secret:
-    """A password box that hands its text to the kernel and is blank again at once."""
-
-    def __init__(self, label: str, on_text: Callable[[str], object]) -> None:
-        self.widget = widgets.Password(description=label, continuous_update=False)
-        self._on_text = on_text
-        self.widget.observe(self._take, "value")
-
-    def _take(self, change: Any) -> None:
-        if text := change["new"]:
-            put(self.widget, value="", placeholder="•••••••• held by the kernel")
-            self._on_text(text)

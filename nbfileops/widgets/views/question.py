@@ -2,7 +2,6 @@
 
 from nbfileops.widgets.state.questions import Asked, Questions
 from nbfileops.widgets.views.parts import (
-    Secret,
     block,
     box,
     button,
@@ -12,6 +11,7 @@ from nbfileops.widgets.views.parts import (
     put,
     show,
 )
+from nbfileops.widgets.views.secrets import password_box
 
 
 class QuestionBar:
@@ -20,11 +20,11 @@ class QuestionBar:
         self._asked: Asked | None = None
         self._typed = ""
         self._text = html(kinds="nbf-grow")
-        self._secret = Secret("Password", self._hold)
-        on_enter(self._secret.widget, self._enter)
+        self._secret = password_box("Password", self._hold)
+        on_enter(self._secret, self._enter)
         self._yes = button("", "", self._accept, "nbf-primary")
         no = button("Cancel", "", lambda: self._answer(None if self._is_secret else "no"))
-        answers = box("nbf-answers", self._secret.widget, self._yes, no)
+        answers = box("nbf-answers", self._secret, self._yes, no)
         self.widget = box("nbf-bar nbf-question nbf-hidden", self._text, answers)
         self._entered = False
 
@@ -38,7 +38,7 @@ class QuestionBar:
             hold_clicks(self.widget)
             text = asked.question.text.removesuffix(" (yes/no)")  # The buttons say that.
             put(self._text, value=f'<div role="alert">{block(text, "")}</div>')
-            put(self._secret.widget, placeholder="", classes={"nbf-hidden": not self._is_secret})
+            put(self._secret, placeholder="", classes={"nbf-hidden": not self._is_secret})
             label = "Log in" if self._is_secret else "Trust this host"
             put(self._yes, description=label, tooltip=label)
 

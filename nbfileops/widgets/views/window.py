@@ -20,6 +20,7 @@ from nbfileops.widgets.views.operation import OperationSheet
 from nbfileops.widgets.views.parts import box, button, close_all, html, message, put, show
 from nbfileops.widgets.views.preview import PreviewSheet
 from nbfileops.widgets.views.question import QuestionBar
+from nbfileops.widgets.views.secrets import relay
 from nbfileops.widgets.views.sheet import CodeLine, Host, Sheet
 from nbfileops.widgets.views.table import Table
 from nbfileops.widgets.views.toolbar import Toolbar
@@ -55,6 +56,7 @@ class Window:
         self.widget = box(
             "nbf-window",
             html(f"<style>{style}</style>", "nbf-hidden"),
+            relay(),
             *(self._question.widget, self._stage, self._code.widget),
         )
 
