@@ -51,7 +51,7 @@ def url_box(
 
 def _on_relayed(field: Any, take: Callable[[str], None]) -> None:
     field.add_class(f"nbf-relayed-{field.model_id}")
-    field.on_msg(lambda _, sent, __: sent.get("event") == "relayed" and take(sent["text"]))
+    field.on_msg(lambda _, sent, __: take(sent["text"]) if sent["event"] == "relayed" else None)
 
 
 def _without_secrets(text: str) -> str:
