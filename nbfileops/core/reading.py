@@ -9,6 +9,7 @@ from typing import Any
 from nbfileops.core.digests import Digest
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download, Store
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
@@ -37,23 +38,33 @@ class WholeFile:
         self._location, self._run, self._checksum = location, run, checksum
         may_be_large = expected is None or expected.size > RANGE
         self._length = RANGE if may_be_large and store.abilities.parallel_reads > 1 else None
+        self._opens = memory_needed(store) // RANGE if self._length else 1
         self._first = store.read(location.path, expected=expected, length=self._length)
         self._ranges: AsyncGenerator[bytes] | None = None
 
     async def __aenter__(self) -> Download:
-        first = await self._first.__aenter__()
+        self._reads = budget().reads
+        await self._reads.acquire(self._opens)
+        try:
+            first = await self._first.__aenter__()
+        except BaseException:
+            self._reads.release(self._opens)
+            raise
         entry, chunks = first.entry, first.chunks
         if self._length and entry.size > self._length:
             chunks = self._ranges = _in_ranges(self._location, first, self._run)
-        md5 = entry.md5 if self._checksum else None
-        return Download(entry, _Checked(self._location, chunks, entry.size, md5))
+        md5 = (entry.md5 or entry.stated_md5) if self._checksum else None
+        return Download(entry, _Checked(self._location, chunks, entry.size, md5), first.is_gone)
 
     async def __aexit__(self, *fault: Any) -> None:
         try:
             if self._ranges:
                 await self._ranges.aclose()
         finally:
-            await self._first.__aexit__(*fault)
+            try:
+                await self._first.__aexit__(*fault)
+            finally:
+                self._reads.release(self._opens)
 
 
 class _Checked:
@@ -90,7 +101,7 @@ async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGene
             return [chunk async for chunk in _Checked(location, part.chunks, length)]
 
     def begin(start: int) -> asyncio.Task[list[bytes]]:
-        return asyncio.create_task(run.retrying(lambda: fetch(start)))
+        return asyncio.create_task(run.retrying(lambda: fetch(start), store))
 
     starts = iter(range(RANGE, entry.size, RANGE))
     ahead = deque(map(begin, islice(starts, memory_needed(store) // RANGE - 1)))

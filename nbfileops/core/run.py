@@ -1,13 +1,22 @@
 """What one command carries through the core: its retry policy, its progress and its notices."""
 
+import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from tenacity import AsyncRetrying, stop_after_attempt, wait_exponential, wait_random
+from tenacity import (
+    AsyncRetrying,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
 from nbfileops.core.engine import Caller
+from nbfileops.core.outages import Outages
+from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import FileOpsError
 
 T = TypeVar("T")
@@ -38,22 +47,43 @@ class Run:
     progress: Progress = field(default_factory=Progress)
     notices: deque[str] = field(default_factory=lambda: deque(maxlen=1000))
     caller: Caller = field(default_factory=Caller)  # Served only while a caller blocks on the run.
+    outages: Outages = field(default_factory=Outages)
 
     def notify(self, sentence: str) -> None:
         """Tell the user, even under --quiet."""
         self.notices.append(sentence)
 
-    async def retrying(self, action: Callable[[], Awaitable[T]]) -> T:
-        """Try again after passing faults, with back-off."""
+    async def retrying(self, action: Callable[[], Awaitable[T]], *stores: Store) -> T:
+        """Try again after passing faults, with back-off.
+
+        `stores` are those that the action calls. While one of them is down, it fails at once.
+        """
+        self.outages.check(stores)
         try:
-            return await action()  # Most calls succeed, and are spared tenacity's set-up.
+            result = await action()  # Most calls succeed, and are spared tenacity's set-up.
         except FileOpsError as fault:
-            if not fault.passing or not self.retries:
+            if not fault.passing:
                 raise
             first = fault
+        else:
+            self.outages.note_answer(stores)
+            return result
+        began = time.monotonic()
+        try:
+            result = await self._try_again(action, stores, first)
+        except FileOpsError as fault:
+            if fault.passing:
+                await self.outages.examine(stores, began)
+            raise
+        self.outages.note_answer(stores)
+        return result
+
+    async def _try_again(
+        self, action: Callable[[], Awaitable[T]], stores: Sequence[Store], first: FileOpsError
+    ) -> T:
         pause = wait_exponential(self.retry_interval, max(LONGEST_PAUSE, self.retry_interval))
         attempts = AsyncRetrying(
-            retry=lambda state: _is_passing(state.outcome and state.outcome.exception()),
+            retry=retry_if_exception(lambda f: isinstance(f, FileOpsError) and f.passing),
             stop=stop_after_attempt(self.retries + 1),
             wait=pause + wait_random(0, self.retry_interval / 4),
             reraise=True,
@@ -61,6 +91,7 @@ class Run:
         self.progress.note = f"Trying again: {first}"
         try:
             async for attempt in attempts:
+                self.outages.check(stores)
                 with attempt:
                     if attempt.retry_state.attempt_number == 1:
                         raise first
@@ -68,7 +99,3 @@ class Run:
         finally:
             self.progress.note = ""
         return result
-
-
-def _is_passing(fault: object) -> bool:
-    return isinstance(fault, FileOpsError) and fault.passing

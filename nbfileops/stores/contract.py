@@ -14,7 +14,7 @@ try, on a fresh connection, may help. Codes that any method may raise: `bucket_n
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -40,6 +40,8 @@ class Abilities:
     server_copy: bool = False  # `copy_from` copies without the bytes passing through here.
     create_if_absent: bool = False  # The server itself refuses to publish over an existing file.
     conditional_remove: bool = False  # The server itself refuses to remove another version.
+    claims: bool = False  # `claim` keeps other programs from moving or removing a file.
+    read_may_remove: bool = False  # Some such servers remove a file once it is opened or sent.
     remove_batch: int = 1  # Files that `remove_many` takes in one request.
     # Files
     whole_files: bool = False  # Other writers' files appear whole, so polls need not settle.
@@ -79,6 +81,8 @@ class Page:
 class Download:
     entry: Entry  # The version being read, with the size of the whole file.
     chunks: AsyncIterator[bytes]
+    # Whether the store has seen, so far, that the name is gone. Needs `read_may_remove`.
+    is_gone: Callable[[], bool] = lambda: False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,6 +94,7 @@ class WriteOptions:
     content_type: str | None = None
     content_encoding: str | None = None  # How the bytes are packed already, such as "gzip".
     metadata: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, str] = field(default_factory=dict)  # Of those that the store `keeps`.
     durable: bool = False  # A source will be removed: flush to disk where that can be asked for.
 
 
@@ -181,7 +186,8 @@ class Store(ABC):
 
         Raises `source_not_found`; `archived`; and `source_changed` if the file is not the
         `expected` version, or if it changed while it was read (at the latest from `chunks`, in
-        place of its end).
+        place of its end). A file that was only renamed or removed meanwhile has not changed:
+        if all its bytes came, the read ends well.
         """
 
     @abstractmethod
@@ -207,6 +213,16 @@ class Store(ABC):
     async def remove_folder(self, path: str) -> None:
         """Remove an empty folder or its marker, else `folder_not_empty`. A missing one is fine."""
 
+    def claim(self, entry: Entry) -> AbstractAsyncContextManager[None]:
+        """Lock that version of a file, so that of two moves only one publishes. Needs `claims`.
+
+        While it is held, another `claim`, `rename` or `remove` of the file waits, in any process.
+        Only a `remove` that expects this very `entry` object goes ahead. The lock changes nothing
+        in the store and ends with its process. Raises `source_not_found` and `source_changed`.
+        Leaving it never raises.
+        """
+        raise self.unsupported("lock a file")
+
     async def make_folder_with(self, path: str, mode: int) -> None:
         """As `make_folder`; a new one is no more open than `mode`. Needs `permissions`."""
         raise self.unsupported("set permissions")
@@ -225,12 +241,23 @@ class Store(ABC):
         """Whether `copy_from` is worth trying: the same service, reached by the same login."""
         return False
 
-    async def copy_from(self, source: "Store", entry: Entry, path: str, *, overwrite: bool) -> None:
+    async def copy_from(
+        self, source: "Store", entry: Entry, path: str, *, overwrite: bool
+    ) -> Collection[str] | None:
         """Copy that version on the server, with content type and metadata, whole or not at all.
 
-        Returns only when the copy is complete. Raises as `rename` does.
+        Returns only when the copy is complete, with the names of the source's attributes that it
+        lacks, if they are known. Raises as `rename` does.
         """
         raise self.unsupported("copy on the server")
+
+    def keeps(self, source: "Store") -> Collection[str]:
+        """Which of `Entry.attributes` this store can give to a copy of a file of `source`."""
+        return ()
+
+    async def copy_attribute(self, name: str, source: "Store", source_path: str, path: str) -> None:
+        """Give a published file the tags or the ACL of its source, if this store `keeps` them."""
+        raise self.unsupported(f"keep a file's {name}")
 
     async def remove_many(self, entries: Sequence[Entry]) -> list[Removed | FileOpsError]:
         """Remove up to `remove_batch` files, each only in that version; one outcome for each."""

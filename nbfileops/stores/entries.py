@@ -38,11 +38,13 @@ class Entry:
     storage_class: str | None = None
     virtual: bool = False  # A folder for which no marker was seen.
     # Known from a stat or a read, not from a listing:
-    md5: str | None = None  # Hex, and only when it is certain to be the MD5 of the bytes.
+    md5: str | None = None  # Hex, and only if the server computed or checked it.
+    stated_md5: str | None = None  # The writer's word: it can check a read, but proves nothing.
     mode: int | None = None  # Permission bits, on a store with `permissions`.
     content_type: str | None = None
     content_encoding: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)  # The user's, keys in lower case.
+    attributes: Mapping[str, str] = field(default_factory=dict)  # See `stores/attributes.py`.
 
     def same_version(self, other: "Entry") -> bool:
         return (self.size, self.etag) == (other.size, other.etag)

@@ -56,18 +56,19 @@ class Removal:
         left = dict.fromkeys(steps)
 
         async def attempt() -> None:
-            trouble = None
+            trouble, before = None, len(left)
             for step, outcome in await self._ask(list(left)):
                 if isinstance(outcome, FileOpsError) and doubt.is_open_ended(outcome):
                     trouble = outcome
                 else:
                     del left[step]
                     self._note(step, outcome)
-            if trouble:
+            if trouble and len(left) == before:  # A try that got somewhere costs no retry.
                 raise trouble
 
         try:
-            await self._run.retrying(attempt)
+            while left:
+                await self._run.retrying(attempt, steps[0].store)
         except FileOpsError as fault:
             await self._give_up(list(left), fault)
 

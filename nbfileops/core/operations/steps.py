@@ -1,6 +1,6 @@
 """What an operation was asked to do, and its steps: one for each file and each folder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -91,6 +91,7 @@ class Step:
     verified: str | None = None
     arrived: bool = False  # The target holds the file.
     in_doubt: bool = False  # A change was asked for, and its outcome is not known.
+    lacks: Collection[str] | None = None  # The source's attributes that the target lacks, if known.
     counted: int = 0  # Bytes that the progress shows for it.
 
     @property

@@ -14,6 +14,7 @@ from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.reading import memory_needed
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Upload, WriteOptions
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 
@@ -44,7 +45,8 @@ class Transfer:
             memory = _memory_for(step)
             await self._crew.reserve(memory)
             try:
-                await self._stream(step, envelope)
+                async with budget().writes:
+                    await self._stream(step, envelope)
             finally:
                 self._crew.release(memory)
 
@@ -69,7 +71,8 @@ class Transfer:
             if upload:
                 await self._abort(step, upload)
             raise
-        step.verified = _check_made(step, bool(source.entry.md5), staged.checksummed)
+        read_checked = bool(source.entry.md5 or source.entry.stated_md5)
+        step.verified = _check_made(step, read_checked, staged.checksummed)
 
     async def _rename(self, step: Step) -> bool:
         store, entry, target = step.store, step.entry, step.destination
