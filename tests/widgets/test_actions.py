@@ -134,6 +134,14 @@ def test_rename_and_new_folder(place, open_panel, shell, old):
     assert (place.files(), place.folders()) == clicked
 
 
+@pytest.mark.rigs("local", "moto", "asyncssh")
+def test_renaming_a_folder_to_a_taken_name_is_a_conflict(place, open_panel):
+    place.fill("2025/a", "2026/b")
+    driver = open_panel(place.url).tick("2025/").click("Rename").set("New name", "2026")
+    driver.click("Show the plan").see("Nothing to rename").see("The target exists already")
+    assert set(place.files()) == {"2025/a", "2026/b"}
+
+
 def test_the_line_names_accounts_that_a_url_would_not_reach(s3, open_panel, shell):
     s3.fill("a.csv", "to/")
     nbfileops.add_account("twin", s3.rig.url, **s3.rig.settings)

@@ -67,7 +67,9 @@ class Operation:
         if self.action == "mkdir":
             self._make_plan(Call.on_name("mkdir", folder.child(f"{name}/")))
         else:
-            old = folder.at(self.chosen.frame["path"].iloc[0].removeprefix(folder.store.url("")))
+            # With its slash a folder would stand for its contents, which merge into the target.
+            url = self.chosen.frame["path"].iloc[0].removesuffix("/")
+            old = folder.at(url.removeprefix(folder.store.url("")))
             self._make_plan(Call.on_name("rename", old, old.parent.child(name)))
 
     def set_if_exists(self, policy: str) -> None:
