@@ -4,13 +4,18 @@ BIN := $(VENV)/bin
 NBFILEOPS_SERVERS ?= $(HOME)/.cache/nbfileops-servers
 export NBFILEOPS_SERVERS
 
-.PHONY: lab test servers lint docs bench test-oldest test-3.13 constraints
+.PHONY: lab test faults servers lint docs bench test-oldest test-3.13 constraints
 
 lab: $(VENV)/.lab  ## Open the tour in JupyterLab
 	$(BIN)/jupyter lab notebooks/tour.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: $(VENV)/.dev  ## Run the tests, with whichever servers are installed
 	tests/run $(BIN)/pytest $(ARGS)
+
+# More test processes than cores, as stalls and retries spend their time waiting.
+faults: $(VENV)/.dev  ## Run the fault suite in full, or the schedules in SEEDS. Needs `make servers`
+	NBFILEOPS_NO_SKIP=1 NBFILEOPS_SCHEDULES=$(or $(NBFILEOPS_SCHEDULES),10000) NBFILEOPS_SEEDS="$(SEEDS)" \
+	$(BIN)/pytest tests/faults $(if $(SEEDS),,-n 5 --dist loadgroup) $(ARGS)
 
 servers: $(VENV)/.dev  ## Install the real servers and the browser (Debian, with micromamba, npm, Java)
 	for script in tests/rigs/install/*.sh; do PYTHON=$(abspath $(BIN))/python bash $$script || exit; done

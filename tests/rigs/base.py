@@ -18,6 +18,7 @@ import nbfileops
 SERVERS = Path(
     os.environ.setdefault("NBFILEOPS_SERVERS", str(Path.home() / ".cache/nbfileops-servers"))
 )
+SECOND_LOOPBACK = "127.0.0.2"  # For a server whose ports a proxy takes on 127.0.0.1.
 
 
 def unavailable(what):
@@ -55,11 +56,10 @@ class Process:
             )
         deadline = time.monotonic() + patience
         while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                socket.create_connection(("127.0.0.1", self.port), timeout=1).close()
-                return self
-            except OSError:
-                time.sleep(0.05)
+            for host in ("127.0.0.1", SECOND_LOOPBACK):
+                with suppress(OSError), socket.create_connection((host, self.port), timeout=1):
+                    return self
+            time.sleep(0.05)
         self.stop()
         raise RuntimeError(
             f"{self.command[0]} did not start:\n{Path(self.log).read_text()[-2000:]}"

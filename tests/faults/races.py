@@ -1,0 +1,231 @@
+"""Schedules in which two or three processes move and delete the files of one folder."""
+
+import asyncio
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import combinations
+from random import Random
+
+import pandas as pd
+
+import nbfileops
+from tests.faults.processes import FORKS, Remote
+from tests.faults.transfers import PATIENCE, Snapshot
+from tests.operations.wrapping import wrapped
+
+NAMES = ("a", "b", "c", "sub/d", "sub/e")
+# What each process does. A letter is a folder on the same server; two with one letter share it.
+CASTS = {
+    "different targets": ("A", "B", "C"),
+    "one target": ("A", "A", "A"),
+    "server and local disk": ("A", "local", "B"),
+    "move and delete": ("A", "delete", "local"),
+    "local disk only": ("local", "other local", "local"),
+    "deletes": ("delete", "delete", "A"),
+}
+PLANNING = ("list_page", "stat")
+# What docs/guarantees.md promises depends on these.
+CLAIMING = ("local", "samba")  # A mover locks its source.
+BUCKETS = ("minio", "moto", "azurite", "gcs")  # They cannot rename.
+SILENT_DELETES = ("minio", "moto")  # They do not say that a deleted key was missing.
+
+
+@dataclass
+class Task:
+    source: Remote = field(repr=False)
+    target: Remote | None = field(repr=False)  # None for a delete.
+    role: str
+    form: str  # The source is given as a folder, a pattern or a frame.
+    options: dict
+    jitter: int  # The seed of the pauses before its store calls.
+
+
+@dataclass
+class Outcome:
+    rows: list
+    spans: dict  # For each file, when the first call on it began and the last one ended.
+
+
+class RaceSchedules:
+    def __init__(self, rigs, name):
+        self._rig, self._local = rigs(name), rigs("local")
+        self._workers = []
+
+    def close(self):
+        while self._workers:
+            self._workers.pop().stop()
+
+    def run(self, chance, number, record):
+        cast = list(CASTS)[number % len(CASTS)]
+        roles = CASTS[cast][: chance.choice([2, 2, 3])]
+        source = self._rig.place()
+        files = {name: chance.randbytes(chance.choice([20, 3_000, 70_000])) for name in NAMES}
+        for name, data in files.items():
+            source.put(f"d/{name}", data)
+        targets = {
+            role: (self._local if "local" in role else self._rig).place()
+            for role in roles
+            if role != "delete"
+        }
+        tasks = [_draw(chance, source, role, targets.get(role)) for role in roles]
+        record.plan = f"{cast}: {tasks}"
+        outcomes = self._perform(tasks)
+        if _contended(outcomes):
+            record.struck, record.during = [f"{len(roles)} processes"], [cast]
+        held = {role: Snapshot(place).files for role, place in targets.items()}
+        _check(self._rig.name, files, Snapshot(source).files, held, roles, outcomes)
+        for place in (source, *targets.values()):
+            place.remove("")
+
+    def _perform(self, tasks):
+        while len(self._workers) < len(tasks):
+            self._workers.append(Worker())
+        workers = self._workers[: len(tasks)]
+        try:
+            for worker, task in zip(workers, tasks, strict=True):
+                worker.pipe.send(task)
+            for worker in workers:
+                worker.receive()  # It has made its plan.
+            for worker in workers:
+                worker.pipe.send("go")
+            return [worker.receive() for worker in workers]
+        except BaseException:
+            self.close()
+            raise
+
+
+def _draw(chance, source, role, target):
+    options = {"on_error": chance.choice(["report", "report", "stop"])}
+    options["jobs"] = chance.choice([1, 4])
+    if target:
+        options["if_exists"] = chance.choice(["error", "error", "overwrite", "update", "skip"])
+    form = chance.choice(["folder", "pattern", "frame"])
+    remote = target and Remote.of(target)
+    return Task(Remote.of(source), remote, role, form, options, chance.getrandbits(16))
+
+
+def _contended(outcomes):
+    """Whether two processes were at work on one file at the same time."""
+    return any(
+        max(one.spans[name][0], other.spans[name][0])
+        < min(one.spans[name][1], other.spans[name][1])
+        for one, other in combinations(outcomes, 2)
+        for name in one.spans.keys() & other.spans.keys()
+    )
+
+
+def _check(rig_name, files, left, held, roles, outcomes):
+    for found in (left, *held.values()):
+        assert found.keys() <= files.keys(), f"left over: {found.keys() - files.keys()}"
+        damaged = [name for name, data in found.items() if data != files[name]]
+        assert not damaged
+    for name in files:
+        rows = [
+            (role, row)
+            for role, outcome in zip(roles, outcomes, strict=True)
+            for row in outcome.rows
+            if row["type"] == "file" and row["path"].endswith(f"/d/{name}")
+        ]
+        holders = {role for role, found in held.items() if name in found}
+        try:
+            _check_file(rig_name, roles, name in left, holders, rows)
+        except AssertionError as failure:
+            said = [(role, row["status"], row["error"], row["message"]) for role, row in rows]
+            failure.add_note(f"{name} is in {holders}; at the source: {name in left}; rows: {said}")
+            raise
+
+
+def _check_file(rig_name, roles, at_source, holders, rows):
+    won = [(role, row) for role, row in rows if row["status"] in ("moved", "deleted")]
+    winners = {role for role, _ in won}
+    copiers = {
+        role
+        for role, row in rows
+        if row["status"] == "copied" or str(row["message"]).startswith("The copy is at")
+    }
+    assert at_source or holders or "delete" in winners, "the file is lost"
+    assert at_source != bool(won), "the rows are wrong about the source"
+    assert holders == (winners | copiers) - {"delete"}, "the rows are wrong about the targets"
+    only_renames = rig_name not in BUCKETS and not any("local" in role for role in roles)
+    if rig_name in CLAIMING or only_renames:
+        assert len(won) <= 1, "several winners"
+        assert not (won and copiers - winners), "a loser's target stays"
+    elif rig_name not in SILENT_DELETES:
+        # A source that is gone when its last byte is read may be the server's doing.
+        assert sum(pd.isna(row["message"]) for _, row in won) <= 1, "several winners"
+
+
+class Worker:
+    """A process that serves many schedules, and keeps its connections between them."""
+
+    def __init__(self):
+        self.pipe, theirs = FORKS.Pipe()
+        self._process = FORKS.Process(target=_serve, args=[theirs], daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def receive(self):
+        assert self.pipe.poll(PATIENCE), "it hangs"
+        message = self.pipe.recv()
+        assert not isinstance(message, str), message
+        return message
+
+    def stop(self):
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+
+
+def _serve(pipe):
+    with suppress(EOFError):
+        while task := pipe.recv():
+            try:
+                pipe.send(_work(task, pipe))
+            except Exception:
+                pipe.send(traceback.format_exc())
+
+
+def _work(task, pipe):
+    places = [place for place in (task.source, task.target) if place]
+    for place in places:
+        place.log_in()
+    chance, spans, started = Random(task.jitter), {}, []
+
+    def start_together():
+        if not started:
+            started.append(True)
+            pipe.send(None)
+            pipe.recv()
+
+    async def hook(name, path, call, data):
+        if name not in PLANNING:
+            start_together()  # It holds up the whole engine, as it should.
+        file = path.rpartition("/")[2]
+        began = time.monotonic()
+        if started:
+            await asyncio.sleep(chance.choice([0, 0.001, 0.003]))
+        try:
+            return await call(data)
+        finally:
+            if name not in PLANNING and any(each.endswith(file) for each in NAMES) and file:
+                spans[file] = spans.get(file, [began])[0], time.monotonic()
+
+    source, options = f"{task.source.url}d/", task.options | {"quiet": True}
+    if task.form == "pattern":
+        source, options = f"{source}**", options | {"glob": True}
+    elif task.form == "frame":
+        source = nbfileops.browse(source, recursive=True, quiet=True)
+    with wrapped(hook, *places):
+        try:
+            if task.target:
+                rows = nbfileops.move(source, task.target.url, **options)
+            else:
+                rows = nbfileops.delete(source, yes=True, **options)
+        except nbfileops.FileOpsError as failure:
+            if failure.result is None:
+                raise
+            rows = failure.result
+    start_together()
+    return Outcome(rows.to_dict("records"), spans)

@@ -1,0 +1,109 @@
+"""Schedules whose faults strike at the socket."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from random import Random
+
+import nbfileops
+from nbfileops.core import engine
+from tests.faults.activities import ACTIVITIES, READ_ONLY, shelf_files
+from tests.faults.proxy import SocketFault
+from tests.faults.routes import Route, WebRig
+
+KINDS = {"cut": 9, "reset": 6, "stall": 3, "trickle": 2}
+STALL_TIMEOUT = 0.4  # Only where a stall is planned. Load may then add timeouts of its own.
+
+
+class Scene:
+    """One activity's surroundings."""
+
+    def __init__(self, schedules, chance, faults=(), *, cold=False, large=0):
+        self.route, self.local, self.shelf = schedules.route, schedules.local, schedules.shelf
+        self.chance, self.faults, self.cold, self.large = chance, faults, cold, large
+        self.choices, self.struck = [], []
+        self.stalls = any(fault.kind == "stall" for fault in faults)
+
+    def choose(self, *values):
+        self.choices.append(self.chance.choice(values))
+        return self.choices[-1]
+
+    @property
+    def may_fail(self):
+        """The default retries must hide any trickle, and one cut or reset."""
+        return self.stalls or sum(fault.kind != "trickle" for fault in self.struck) > 1
+
+    @contextmanager
+    def armed(self):
+        proxy = self.route.proxy
+        proxy.arm(self.faults)
+        self.struck = proxy.struck
+        try:
+            yield
+        finally:
+            proxy.disarm()
+            proxy.end_stalls()
+            _set_timeout(stalls=False)
+
+    def play(self, activity):
+        if self.cold:
+            engine.shut_down()  # So the faults can strike a login.
+        _set_timeout(self.stalls)
+        ACTIVITIES[activity](self)
+
+
+class SocketSchedules:
+    def __init__(self, rigs, name):
+        self._web = None
+        if name == "http":
+            self._web = WebRig(Path(tempfile.mkdtemp(prefix="nbfileops-http-")))
+            self._web.start()
+        self.route, self.local = Route(self._web or rigs(name)), rigs("local")
+        self.shelf = self.route.place()
+        for path, data in shelf_files().items():
+            self.shelf.put(path, data)
+        self._activities = list(READ_ONLY if self._web else ACTIVITIES)
+        self._segments = {}
+        Scene(self, Random(0)).play("listing")  # The rehearsals find a connection open.
+
+    def close(self):
+        engine.shut_down()
+        self.route.close()
+        if self._web:
+            self._web.stop()
+            shutil.rmtree(self._web.folder)
+
+    def run(self, chance, number, record):
+        activity = self._activities[number % len(self._activities)]
+        cold = chance.random() < 0.12 and activity != "poll"
+        large = chance.random() < 0.06 and activity.startswith(("copy", "move"))
+        segments = self._rehearse(activity, cold, large)
+        faults = [_draw(chance, segments) for _ in range(chance.choice([1, 1, 1, 1, 2, 3]))]
+        scene = Scene(self, chance, faults, cold=cold, large=large)
+        try:
+            scene.play(activity)
+        finally:
+            record.plan = f"{activity} {scene.choices}{', from the login' * cold}, {faults}"
+            record.struck = [fault.kind for fault in scene.struck]
+            record.during = [activity, *{f"{fault.link} link" for fault in scene.struck}]
+
+    def _rehearse(self, *variant):
+        """How many segments this takes without a fault, by link and direction."""
+        if variant not in self._segments:
+            activity, cold, large = variant
+            Scene(self, Random(0), cold=cold, large=large).play(activity)
+            self._segments[variant] = dict(self.route.proxy.segments)
+        return self._segments[variant]
+
+
+def _draw(chance, segments):
+    (kind,) = chance.choices(list(KINDS), list(KINDS.values()))
+    link, direction = chance.choice(sorted(segments))
+    skip = int(chance.random() * segments[link, direction])
+    share = chance.choice([0, 1, *(round(chance.random(), 3) for _ in range(4))])
+    return SocketFault(kind, link, direction, skip, share, at_line_end=chance.random() < 0.25)
+
+
+def _set_timeout(stalls):
+    nbfileops.FileOps.instance().network_timeout = STALL_TIMEOUT if stalls else 30
