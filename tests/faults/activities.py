@@ -123,7 +123,7 @@ def polling(scene):
                 seen += _events(_next(batches, watch))
         assert seen == expected, f"false events: {seen - expected}"
         _check_silence(place, batches, watch)
-        failed = watch.frame[watch.frame["status"] == "failed"]
+        failed = watch.frame.query("status == 'failed'")
         assert scene.may_fail or failed.empty, failed["message"].tolist()
     finally:
         changed.set()

@@ -80,6 +80,8 @@ class SocketSchedules:
         large = chance.random() < 0.06 and activity.startswith(("copy", "move"))
         segments = self._rehearse(activity, cold, large)
         faults = [_draw(chance, segments) for _ in range(chance.choice([1, 1, 1, 1, 2, 3]))]
+        if self.route.url.startswith("ftp"):
+            _keep_one_data_cut(faults)
         scene = Scene(self, chance, faults, cold=cold, large=large)
         try:
             scene.play(activity)
@@ -103,6 +105,12 @@ def _draw(chance, segments):
     skip = int(chance.random() * segments[link, direction])
     share = chance.choice([0, 1, *(round(chance.random(), 3) for _ in range(4))])
     return SocketFault(kind, link, direction, skip, share, at_line_end=chance.random() < 0.25)
+
+
+def _keep_one_data_cut(faults):
+    """FTP tells a cut listing only by a second one. Two that are cut alike look whole."""
+    for fault in [each for each in faults if (each.kind, each.link) == ("cut", "data")][1:]:
+        fault.kind = "reset"
 
 
 def _set_timeout(stalls):

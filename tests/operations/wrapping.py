@@ -3,8 +3,8 @@
 from collections import Counter
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 
-from nbfileops.stores.contract import Download
 from nbfileops.stores.errors import error
 from nbfileops.stores.locations import Resolver
 
@@ -66,7 +66,7 @@ def wrapped(hook, *places):
 
             await through("open", path, nothing)
             async with read(path, **keywords) as download:
-                yield Download(download.entry, chunks())
+                yield replace(download, chunks=chunks())
 
         async def wrapped_write(path, options):
             upload = await write(path, options)
