@@ -45,7 +45,7 @@ class Cluster:
                     "Dask workers may not see this kernel's local files. "
                     "If they share its disk, add --shared-disk.",
                 )
-            identity = await self._run.retrying(partial(store.identity, ""))
+            identity = await self._run.retrying(partial(store.identity, ""), store)
             self._places[store] = self._place_of(store, identity)
         if self._client.status != "running":
             raise error("bad_option", "That Dask client is closed. Connect a new one.")

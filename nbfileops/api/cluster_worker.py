@@ -19,7 +19,7 @@ from nbfileops.stores.errors import FileOpsError, error, require
 from nbfileops.stores.registry import open_store
 from nbfileops.stores.secrets import remember
 
-OUTCOME = ("status", "fault", "message", "verified", "arrived", "in_doubt")
+OUTCOME = ("status", "fault", "message", "verified", "arrived", "in_doubt", "vanished", "spare")
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ async def _do(order: Order, steps: list[Step], places: "_Unpacker", run: Run) ->
         if places.fault:
             raise places.fault
         for store, identity in places.identities.items():
-            if await run.retrying(partial(store.identity, "")) != identity:
+            if await run.retrying(partial(store.identity, ""), store) != identity:
                 raise error(
                     "bad_account",
                     f"{store.url('')} is another place than it is for the kernel. "

@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -83,6 +83,7 @@ class Download:
     chunks: AsyncIterator[bytes]
     # Whether the store has seen, so far, that the name is gone. Needs `read_may_remove`.
     is_gone: Callable[[], bool] = lambda: False
+    whole: IO[bytes] | None = None  # All of the file, if opening a range of it has removed it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 
 from nbfileops.core.decryption import Envelope, decrypt, envelope_of
 from nbfileops.core.digests import Digest
+from nbfileops.core.operations import spares
 from nbfileops.core.operations.lookup import stat
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.reading import WholeFile
@@ -52,8 +54,10 @@ async def envelope_to_open(step: Step, policy: Policy, run: Run) -> Envelope | N
     return await envelope_of(step.source, await live_source(step, run), run, look=True)
 
 
-def source_of(step: Step, run: Run) -> WholeFile:
+def source_of(step: Step, run: Run) -> AbstractAsyncContextManager[Download]:
     """Ends in an error unless the bytes are the planned version, whole."""
+    if step.store.abilities.read_may_remove:
+        return spares.read(step, run)
     return WholeFile(step.source, run, step.entry, checksum=True)
 
 
@@ -67,9 +71,13 @@ async def delivered(
     return source.chunks
 
 
-def same_tag(one: Entry, other: Entry) -> bool:
-    """Whether both have one etag that is a digest of their contents."""
-    return one.same_version(other) and bool(_CONTENT_TAG.fullmatch(one.etag or ""))
+def same_tag(step: Step, target: Entry) -> bool:
+    """Whether one service gives both one etag that looks like a digest. That is no proof."""
+    return (
+        step.entry.same_version(target)
+        and bool(_CONTENT_TAG.fullmatch(target.etag or ""))
+        and step.destination.store.can_copy_from(step.store)
+    )
 
 
 async def same_bytes(step: Step, target: Entry, policy: Policy, run: Run) -> bool:
@@ -81,7 +89,7 @@ async def same_bytes(step: Step, target: Entry, policy: Policy, run: Run) -> boo
         async with source_of(step, run) as source:
             return await _digest(await delivered(step, source, envelope, policy, run), "sha256")
 
-    ours = await run.retrying(of_source)
+    ours = await run.retrying(of_source, step.store)
     return ours == await digest_of(step.destination, target, "sha256", run)
 
 
@@ -90,7 +98,7 @@ async def digest_of(location: Location, entry: Entry, algorithm: str, run: Run) 
         async with WholeFile(location, run, entry) as download:
             return await _digest(download.chunks, algorithm)
 
-    return await run.retrying(attempt)
+    return await run.retrying(attempt, location.store)
 
 
 async def _digest(chunks: AsyncIterator[bytes], algorithm: str) -> str:

@@ -94,7 +94,7 @@ class Detours:
         for entry in await children(folder, self._run):
             if entry.type != "folder" or not await self._clear(folder.at(entry.path)):
                 return False
-        await self._run.retrying(lambda: folder.store.remove_folder(folder.path))
+        await self._run.retrying(lambda: folder.store.remove_folder(folder.path), folder.store)
         return True
 
     async def _shift(self, file: Location, target: Location) -> None:
@@ -108,14 +108,16 @@ class Detours:
             await self._remove(file, entry)
 
     async def _shift_folder(self, folder: Location, target: Location) -> None:
-        await self._run.retrying(lambda: target.store.make_folder(target.path))
+        await self._run.retrying(lambda: target.store.make_folder(target.path), target.store)
         for entry in await children(folder, self._run):
             await self._shift(folder.at(entry.path), target.child(name_of(entry.path)))
-        await self._run.retrying(lambda: folder.store.remove_folder(folder.path))
+        await self._run.retrying(lambda: folder.store.remove_folder(folder.path), folder.store)
 
     async def _remove(self, file: Location, expected: Entry | None = None) -> None:
         try:
-            await self._run.retrying(lambda: file.store.remove(file.path, expected=expected))
+            await self._run.retrying(
+                lambda: file.store.remove(file.path, expected=expected), file.store
+            )
         except FileOpsError as fault:
             if fault.code != "source_not_found":
                 raise

@@ -44,15 +44,13 @@ async def has_arrived(step: Step, policy: Policy, run: Run) -> bool:
         has_moved = is_planned_version or (fits and not untouched)
     else:  # Another file may have taken the name since.
         has_moved = is_planned_version and not (untouched or source.same_version(entry)) and renames
-    if policy.moves and has_moved:
+    if policy.moves and has_moved and not step.spare:
         step.status, step.arrived, step.in_doubt = "moved", True, False
         step.verified = "rename" if renames else "size"
         return True
     if untouched or "link" in (live.type, entry.type):
         return False
-    if not contents.same_tag(entry, live) and not await contents.same_bytes(
-        step, live, policy, run
-    ):
+    if not await contents.same_bytes(step, live, policy, run):
         return False
     step.verified, step.arrived, step.in_doubt = "checksum", True, False
     return True

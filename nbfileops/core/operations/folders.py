@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 from nbfileops.core.operations import doubt
@@ -36,7 +37,8 @@ class Folders:
             target = step.destination
             source = await stat(step.source, self._run)
             if source and source.mode is not None and source.mode & 0o055 != 0o055:
-                await target.store.make_folder_with(target.path, source.mode)
+                making = partial(target.store.make_folder_with, target.path, source.mode)
+                await self._run.retrying(making, target.store)
 
         new = [
             step
@@ -68,7 +70,9 @@ class Folders:
                 if (step.target.store, folder) in self._filled:
                     break
                 self._filled.add((step.target.store, folder))
-        if self._policy.removes and step.status not in ("moved", "deleted") and not step.gone:
+        is_gone = step.status in ("moved", "deleted") or step.gone or step.vanished
+        is_gone |= step.fault is not None and step.fault.code == "source_not_found"
+        if self._policy.removes and not is_gone:
             failed = step.fault is not None
             for folder in folders_above(step.entry.path):
                 if self._held.get((step.store, folder)) in (True, failed):
@@ -111,7 +115,7 @@ class Folders:
                 return True
             try:
                 with doubt.Changing(step, self._crew):
-                    await self._run.retrying(lambda: store.remove_folder(path))
+                    await self._run.retrying(lambda: store.remove_folder(path), store)
                 return True
             except FileOpsError as fault:
                 if step.in_doubt and not await self._exists(step, step.source):
@@ -137,7 +141,7 @@ class Folders:
 
     async def _try_to_make(self, folder: Location) -> FileOpsError | None:
         try:
-            await self._run.retrying(lambda: folder.store.make_folder(folder.path))
+            await self._run.retrying(lambda: folder.store.make_folder(folder.path), folder.store)
         except FileOpsError as fault:
             # An account that may not look may still write into a folder that exists.
             unseen = self._policy.no_check and self._policy.has_targets

@@ -15,6 +15,7 @@ from nbfileops.stores.errors import FileOpsError
 
 BATCHES_AT_ONCE = 4
 LONGEST_WAIT = 5.0  # Seconds after which a batch goes without being full.
+TAKEN = "Another program removed the source first, and may have moved it elsewhere."
 KEPT = "The bucket is versioned, and keeps the old version."
 
 
@@ -25,6 +26,7 @@ class Removal:
         self._due = 0.0
         self._turns = asyncio.Semaphore(BATCHES_AT_ONCE)
         self._versioned: set[Store] = set()
+        self._has_lost = False
 
     async def add(self, step: Step) -> None:
         """The step may still be queued on return: `flush` sends the rest."""
@@ -95,13 +97,25 @@ class Removal:
                 step.in_doubt &= outcome.code != "source_changed"
                 self._crew.fail(step, outcome)
                 return
+            if not step.in_doubt:
+                self._note_lost_race(step)
+                return
         elif outcome.kept_version:
-            step.message = KEPT
+            step.add_message(KEPT)
             if step.store not in self._versioned:
                 self._versioned.add(step.store)
                 self._run.notify(f"{step.store.url('')} is versioned: it keeps the old versions.")
         step.status, step.in_doubt = "moved" if step.arrived else "deleted", False
         self._run.progress.files += not self._policy.moves
+
+    def _note_lost_race(self, step: Step) -> None:
+        """The target stays: the winner may have trusted it, or have deleted the file."""
+        was_there = step.old is not None and step.old.type != "folder" and not step.overwrite
+        step.status, step.vanished = "skipped" if was_there else "copied", True
+        step.add_message(TAKEN)
+        if not self._has_lost:
+            self._has_lost = True
+            self._run.notify(f"{step.source}: {TAKEN} Such rows do not say `moved`.")
 
     async def _give_up(self, steps: list[Step], fault: FileOpsError) -> None:
         """The last try may have worked too."""

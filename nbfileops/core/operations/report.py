@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from nbfileops.core import results
+from nbfileops.core.operations.spares import whereabouts
 from nbfileops.core.operations.steps import Step
 from nbfileops.stores.entries import EPOCH, TEXT, TIME
 from nbfileops.stores.errors import FileOpsError, error
@@ -66,6 +67,13 @@ def _is_unseen(step: Step) -> bool:
 
 
 def outcome_of(step: Step, ended: bool) -> Outcome:
+    status, code, message = _outcome_of(step, ended)
+    if step.spare and step.spare.is_saved:
+        message = " ".join(filter(None, (message, whereabouts(step.spare))))
+    return status, code, message
+
+
+def _outcome_of(step: Step, ended: bool) -> Outcome:
     if step.status != "planned" and not step.fault:
         return step.status, None, step.message
     if not (step.fault or step.in_doubt or step.arrived):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import groupby
 from operator import attrgetter
 
@@ -19,6 +19,7 @@ from nbfileops.core.run import Run
 from nbfileops.stores.errors import FileOpsError
 
 Carrier = Callable[[Sequence[Step], Crew], Awaitable[None]]  # Does file steps somewhere else.
+VANISHED = "The source was gone once it had been read: its server or another program removed it."
 ACTIVITIES = {"move": "Moving", "rename": "Renaming", "delete": "Deleting", "mkdir": "Creating"}
 
 
@@ -58,9 +59,16 @@ class Runner:
             await self._carry_all(steps)
 
     async def _carry(self, step: Step) -> None:
+        if self._policy.moves and step.store.abilities.claims:
+            async with AsyncExitStack() as claims:
+                await self._carry_claimed(step, claims)
+        else:
+            await self._carry_claimed(step, None)
+
+    async def _carry_claimed(self, step: Step, claims: AsyncExitStack | None) -> None:
         """A source is removed only after it has arrived, verified, and its envelope with it."""
         instruction = step.instruction if step.instruction and step.instruction.pending else None
-        await self._deliver(step)
+        await self._deliver(step, claims)
         if instruction and not self._policy.key:
             await self._beside(step, instruction, self._deliver(instruction))
         if not self._policy.moves:
@@ -69,10 +77,12 @@ class Runner:
             await self._removal.remove([step])
             if step.status == "moved":
                 await self._removal.remove([instruction])
+        elif step.pending and step.vanished:
+            step.status = "moved"  # What has its name now is another file.
         elif step.pending:
             await self._removal.add(step)
 
-    async def _deliver(self, step: Step) -> None:
+    async def _deliver(self, step: Step, claims: AsyncExitStack | None = None) -> None:
         try:
             if step.recases:
                 await self._detours.recase(step)
@@ -80,7 +90,7 @@ class Runner:
                 await self._transfer.confirm_old(step)
             else:
                 await self._folders.make_room(step)
-                await self._transfer.deliver(step)
+                await self._transfer.deliver(step, claims)
         except FileOpsError as fault:
             appeared = fault.code == "target_exists" and not step.in_doubt
             if not (appeared and self._policy.if_exists == "skip") or step.carried:
@@ -88,6 +98,8 @@ class Runner:
             step.skip(EXISTS)
             if step.instruction:
                 step.instruction.skip(EXISTS)
+        if step.vanished and step.arrived:
+            step.add_message(VANISHED)
         if step.pending and not self._policy.moves:
             step.status = "copied"
         self._transfer.count(step, step.entry.size)

@@ -60,6 +60,16 @@ class Request:
     read_only: Sequence[Account] = ()
 
 
+@dataclass(slots=True)
+class Spare:
+    """A source's bytes, in memory or in a local file."""
+
+    entry: Entry
+    data: bytes = b""
+    path: str = ""
+    is_saved: bool = False  # It may be the only copy, and the user was told where it is.
+
+
 @dataclass(slots=True, eq=False)
 class Step:
     store: Store
@@ -92,6 +102,8 @@ class Step:
     arrived: bool = False  # The target holds the file.
     in_doubt: bool = False  # A change was asked for, and its outcome is not known.
     lacks: Collection[str] | None = None  # The source's attributes that the target lacks, if known.
+    spare: Spare | None = None
+    vanished: bool = False  # The source was gone by the end of its read.
     counted: int = 0  # Bytes that the progress shows for it.
 
     @property
@@ -110,6 +122,9 @@ class Step:
     @property
     def pending(self) -> bool:
         return self.status == "planned"
+
+    def add_message(self, sentence: str) -> None:
+        self.message = f"{self.message} {sentence}" if self.message else sentence
 
     def fail(self, fault: FileOpsError) -> "Step":
         self.status, self.fault = "failed", fault.with_traceback(None)

@@ -3,10 +3,11 @@
 import asyncio
 import mimetypes
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from functools import lru_cache
 
 from nbfileops.core.decryption import Envelope
-from nbfileops.core.operations import contents, doubt, times
+from nbfileops.core.operations import contents, doubt, spares, times
 from nbfileops.core.operations.conflicts import full_folder
 from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.lookup import stat
@@ -26,18 +27,25 @@ class Transfer:
     def __init__(self, policy: Policy, crew: Crew, run: Run) -> None:
         self._policy, self._crew, self._run = policy, crew, run
 
-    async def deliver(self, step: Step) -> None:
-        """Returns once the target holds the file. After a rename, the step is `moved`."""
+    async def deliver(self, step: Step, claims: AsyncExitStack | None = None) -> None:
+        """Returns once the target holds the file. After a rename, the step is `moved`.
+
+        A claim on the source is left in `claims`, to be held until the source is removed.
+        """
         try:
-            await self._run.retrying(lambda: self._attempt(step))
+            stores = step.store, step.destination.store
+            await self._run.retrying(lambda: self._attempt(step, claims), *stores)
         except FileOpsError as fault:
             if not await self._happened_anyway(step, fault):
                 raise
         finally:
             if step.old and step.old.type == "folder" and not step.arrived:
                 self._crew.chore(self._put_folder_back(step))
+            if step.spare:
+                settling = spares.settle(step, self._run, delivered=step.arrived)
+                await asyncio.shield(self._crew.chore(settling))
 
-    async def _attempt(self, step: Step) -> None:
+    async def _attempt(self, step: Step, claims: AsyncExitStack | None) -> None:
         if step.in_doubt and await self._needs_no_retry(step):
             return
         envelope = await contents.envelope_to_open(step, self._policy, self._run)
@@ -46,11 +54,13 @@ class Transfer:
             await self._crew.reserve(memory)
             try:
                 async with budget().writes:
-                    await self._stream(step, envelope)
+                    await self._stream(step, envelope, claims)
             finally:
                 self._crew.release(memory)
 
-    async def _stream(self, step: Step, envelope: Envelope | None) -> None:
+    async def _stream(
+        self, step: Step, envelope: Envelope | None, claims: AsyncExitStack | None
+    ) -> None:
         """Stage, verify, publish. Reading checks the source's version, length and checksum."""
         target, upload, sent = step.destination, None, 0
         try:
@@ -65,8 +75,12 @@ class Transfer:
             staged = await upload.finish()
             if staged.size != sent:
                 raise _incomplete(step, staged.size, sent)
+            if claims and step.store.abilities.claims:
+                await claims.enter_async_context(step.store.claim(step.entry))
             await self._publish(step, upload.commit)
         except BaseException:
+            if claims:
+                await claims.aclose()
             self.count(step, 0)
             if upload:
                 await self._abort(step, upload)
@@ -93,9 +107,13 @@ class Transfer:
 
     async def _copy_on_server(self, step: Step) -> bool:
         store, path = step.destination.store, step.destination.path
-        if not store.can_copy_from(step.store) or not await self._if_supported(
-            step, lambda: store.copy_from(step.store, step.entry, path, overwrite=step.overwrite)
-        ):
+
+        async def copy() -> None:
+            step.lacks = await store.copy_from(
+                step.store, step.entry, path, overwrite=step.overwrite
+            )
+
+        if not store.can_copy_from(step.store) or not await self._if_supported(step, copy):
             return False
         step.verified = "server"
         return True
@@ -161,15 +179,17 @@ class Transfer:
         """Waits for the first try only, so that a dead server does not hold up the rows."""
         tried = asyncio.Event()
 
-        async def attempt() -> None:
-            try:
-                await upload.abort()
-            finally:
-                tried.set()
-
         async def abort() -> None:
             try:
-                await self._run.retrying(attempt)
+                try:
+                    await upload.abort()  # Also on a store that is down: nothing may be staged.
+                except FileOpsError as fault:
+                    tried.set()
+                    if not (fault.passing and self._run.retries):
+                        raise
+                    await self._run.retrying(upload.abort, step.destination.store)
+                finally:
+                    tried.set()
             except FileOpsError as fault:
                 self._run.notify(f"An unfinished write of {step.target} may be left over: {fault}")
 
@@ -180,7 +200,9 @@ class Transfer:
         folder = step.destination.as_folder()
         try:
             if not await stat(step.destination, self._run):
-                await self._run.retrying(lambda: folder.store.make_folder(folder.path))
+                await self._run.retrying(
+                    lambda: folder.store.make_folder(folder.path), folder.store
+                )
         except FileOpsError as fault:
             self._run.notify(f"The empty folder {folder} may be gone: {fault}")
 

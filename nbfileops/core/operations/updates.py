@@ -1,6 +1,8 @@
 """`--if-exists update`: tells whether a target is the same as its source, older or newer."""
 
-from nbfileops.core.operations import contents, times
+from dataclasses import replace
+
+from nbfileops.core.operations import contents, spares, times
 from nbfileops.core.operations.lookup import stat
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import Run
@@ -9,10 +11,17 @@ from nbfileops.stores.errors import FileOpsError, error
 
 
 async def decide(step: Step, old: Entry, policy: Policy, run: Run) -> None:
+    try:
+        await _decide(step, old, policy, run)
+    finally:
+        await spares.settle(step, run, delivered=step.arrived or step.status == "skipped")
+
+
+async def _decide(step: Step, old: Entry, policy: Policy, run: Run) -> None:
     source, target = step.entry, step.destination
     opens = contents.may_decrypt(step, policy)
-    if not (policy.moves or opens) and contents.same_tag(source, old):
-        step.verified = "checksum"
+    if not (policy.moves or opens) and contents.same_tag(step, old):
+        step.verified = "size"
         step.skip("The target is the same.")
         return
     if step.store.abilities.metadata:
@@ -30,7 +39,9 @@ async def decide(step: Step, old: Entry, policy: Policy, run: Run) -> None:
     elif not opens:
         same = await _by_checksum(step, source, old, run)
     if same is None and lead == 0 and not (policy.moves or opens):
-        same, check = True, "size"
+        same, check = (
+            (True, "size") if await _stated_alike(step, source, old, run) else (None, check)
+        )
     # Times prove nothing to a move, and a newer target may be a copy whose time was not kept.
     if same is None and (lead != -1 or opens):
         same = await contents.same_bytes(step, old, policy, run)
@@ -80,17 +91,28 @@ async def _belies_tag(step: Step, old: Entry, policy: Policy, run: Run) -> bool:
 
 
 async def _by_checksum(step: Step, source: Entry, old: Entry, run: Run) -> bool | None:
-    """None where checksums cannot be compared. The local disk gives one for the asking."""
+    """None unless both checksums are certain. The local disk gives one for the asking."""
     if source.size != old.size:
         return False
-    if contents.same_tag(source, old):
-        return True
     ours, theirs = source.md5, old.md5
     if theirs and not ours and contents.is_local(step.source):
         ours = await contents.digest_of(step.source, source, "md5", run)
     if ours and not theirs and contents.is_local(step.destination):
         theirs = await contents.digest_of(step.destination, old, "md5", run)
     return ours == theirs if ours and theirs else None
+
+
+async def _stated_alike(step: Step, source: Entry, old: Entry, run: Run) -> bool:
+    """False if a checksum that nobody checked speaks against equal bytes."""
+    return (
+        await _by_checksum(
+            step,
+            replace(source, md5=source.md5 or source.stated_md5),
+            replace(old, md5=old.md5 or old.stated_md5),
+            run,
+        )
+        is not False
+    )
 
 
 def _keeps_envelope(source: Entry, old: Entry) -> bool:

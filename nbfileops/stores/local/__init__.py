@@ -5,10 +5,9 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
-from functools import cached_property
 from typing import TypeVar
 
 import pyarrow as pa
@@ -23,15 +22,19 @@ from nbfileops.stores.contract import (
     Upload,
     WriteOptions,
 )
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.local.download import LocalDownload
 from nbfileops.stores.local.errands import Errands
 from nbfileops.stores.local.listing import Sheet
+from nbfileops.stores.local.locks import FileLock
 from nbfileops.stores.local.upload import LocalUpload
+from nbfileops.stores.process import cached_property
 
 T = TypeVar("T")
 
+LOCK_WAIT = 5.0  # Seconds. A lock that lasts longer is another program's, such as HDF5's.
 WINDOWS_FORBIDDEN = '<>:"\\|?*' + "".join(map(chr, range(32)))
 _NO_HARD_LINKS = {
     errno.EPERM,
@@ -48,6 +51,7 @@ class LocalStore(Store):
         tree_listing=True,
         rename=True,
         create_if_absent=True,
+        claims=not WINDOWS,
         keeps_time=True,
         time_step=1e-6,
         permissions=not WINDOWS,
@@ -59,6 +63,11 @@ class LocalStore(Store):
     @cached_property
     def _errands(self) -> Errands:
         return Errands()
+
+    @cached_property
+    def _claims(self) -> dict[int, FileLock]:
+        """By the identity of the claimed entry."""
+        return {}
 
     async def list_page(self, query: ListQuery) -> Page:
         """The token is the next scan, which runs while this one's files are looked at."""
@@ -84,12 +93,50 @@ class LocalStore(Store):
         return LocalUpload(self, path, options)
 
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
-        def remove() -> None:
-            self.check_version(path, self.look(path, False), expected)
-            os.unlink(self.url(path))
-
-        await self.call(path, remove)
+        await self._under_lock(path, expected, lambda: os.unlink(self.url(path)))
         return Removed()
+
+    @asynccontextmanager
+    async def claim(self, entry: Entry) -> AsyncIterator[None]:
+        async with budget().reads:
+            lock = await self._under_lock(entry.path, entry, None)
+            self._claims[id(entry)] = lock
+            try:
+                yield
+            finally:
+                self._claims.pop(id(entry), None)
+                lock.release()
+
+    async def _under_lock(
+        self, path: str, expected: Entry | None, change: Callable[[], None] | None
+    ) -> FileLock:
+        """Locks that version of a file and changes it. Without a change, it stays locked."""
+        claimed = self._claims.pop(id(expected), None)
+        lock, waited = claimed or FileLock(), 0.0
+
+        def attempt() -> bool:
+            try:
+                if not claimed:
+                    lock.acquire(self.url(path))
+            except BlockingIOError:
+                if waited < LOCK_WAIT:
+                    return False
+            keep = False
+            try:
+                self.check_version(path, self.look(path, False), expected)
+                if change:
+                    change()
+                keep = change is None
+            finally:
+                if not keep:
+                    lock.release()
+            return True
+
+        while not await self.call(path, attempt):
+            pause = min(waited + 0.002, 0.1)
+            waited += pause
+            await asyncio.sleep(pause)
+        return lock
 
     async def make_folder(self, path: str) -> None:
         await self.make_folder_with(path, 0o777)
@@ -113,11 +160,7 @@ class LocalStore(Store):
     async def rename(
         self, source: str, target: str, *, overwrite: bool, expected: Entry | None = None
     ) -> None:
-        def rename() -> None:
-            self.check_version(source, self.look(source, False), expected)
-            self.publish(source, target, overwrite)
-
-        await self.call(source, rename)
+        await self._under_lock(source, expected, lambda: self.publish(source, target, overwrite))
 
     async def identity(self, path: str) -> str:
         folder, slash, name = self.url(path).rpartition("/")
@@ -202,6 +245,11 @@ def _rename_if_absent(old: str, new: str) -> None:
     except PermissionError:
         os.unlink(new)
         raise
+    except FileNotFoundError:
+        # Somebody who takes no lock was quicker. Our link goes only if theirs holds the bytes.
+        if os.lstat(new).st_nlink > 1:
+            os.unlink(new)
+            raise
 
 
 def _entry(path: str, found: os.stat_result) -> Entry | None:

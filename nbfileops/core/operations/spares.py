@@ -1,0 +1,139 @@
+"""Some servers remove a file once it is opened or sent, so that it can be read only once.
+
+Such a source is read into a spare copy, which serves every retry and comparison. If the bytes
+never reach the target and the source is gone, the spare stays on the local disk.
+"""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from weakref import WeakKeyDictionary
+
+from nbfileops.core.operations.steps import Spare, Step, parent_of
+from nbfileops.core.reading import WholeFile
+from nbfileops.core.run import Run
+from nbfileops.stores.contract import Download, Store
+from nbfileops.stores.errors import FileOpsError, error
+
+IN_MEMORY = 8 << 20
+CHUNK = 1 << 20
+GRACE = 0.25  # Seconds that an interrupted read gets to end, or to show that its source is gone.
+
+_keeping: WeakKeyDictionary[Store, set[str]] = WeakKeyDictionary()  # Folders seen to keep files.
+
+
+@asynccontextmanager
+async def read(step: Step, run: Run) -> AsyncIterator[Download]:
+    async with AsyncExitStack() as stack:
+        if step.spare is None:
+            opened: list[Download] = []
+            fetching = asyncio.create_task(_fetch(step, run, stack, opened))
+            try:
+                await asyncio.shield(fetching)
+            except asyncio.CancelledError:
+                await asyncio.wait([fetching], timeout=GRACE)
+                if not (opened and opened[0].is_gone()):
+                    fetching.cancel()
+                await asyncio.gather(fetching, return_exceptions=True)
+                raise
+        if step.spare:
+            yield Download(step.spare.entry, _chunks(step.spare))
+        else:
+            yield opened[0]
+            _note_end(step, opened[0])
+
+
+async def settle(step: Step, run: Run, *, delivered: bool) -> None:
+    """Drops the spare, unless it may be the only copy."""
+    spare = step.spare
+    if spare is None:
+        return
+    if not delivered and not step.vanished:
+        with suppress(FileOpsError):  # A server that does not answer may have removed it.
+            if await step.store.stat(step.entry.path):
+                delivered = True
+    if delivered:
+        step.spare = None
+        if spare.path:
+            await asyncio.to_thread(_discard, spare.path)
+    elif not spare.is_saved:
+        spare.path = spare.path or await _write(step, _chunks(spare))
+        spare.data, spare.is_saved = b"", True
+        run.notify(f"{step.source} was read, and is no longer found. {whereabouts(spare)}")
+
+
+def whereabouts(spare: Spare) -> str:
+    return f"Until they reach the target, its bytes are kept in {spare.path}."
+
+
+async def _fetch(step: Step, run: Run, stack: AsyncExitStack, opened: list[Download]) -> None:
+    """Opens the source. Makes the spare and closes it again, unless it is to be streamed."""
+    download = await stack.enter_async_context(
+        WholeFile(step.source, run, step.entry, checksum=True)
+    )
+    opened.append(download)
+    entry = download.entry
+    if entry.size <= IN_MEMORY:
+        step.spare = Spare(entry, data=b"".join([chunk async for chunk in download.chunks]))
+    elif _may_vanish(step, download) and _has_room(entry.size):
+        step.spare = Spare(entry, path=await _write(step, download.chunks))
+    else:
+        return
+    _note_end(step, download)
+    await stack.aclose()
+
+
+def _may_vanish(step: Step, download: Download) -> bool:
+    """SFTP shows it on opening. FTP shows it only afterwards, so it must have been seen before."""
+    if step.store.address.protocol == "ftp":
+        return parent_of(step.entry.path) not in _keeping.get(step.store, ())
+    return download.is_gone()
+
+
+def _note_end(step: Step, download: Download) -> None:
+    step.vanished = download.is_gone()
+    folders = _keeping.setdefault(step.store, set())
+    (folders.discard if step.vanished else folders.add)(parent_of(step.entry.path))
+
+
+def _has_room(size: int) -> bool:
+    """The target may be on the same disk."""
+    return 2 * size < shutil.disk_usage(tempfile.gettempdir()).free
+
+
+async def _write(step: Step, chunks: AsyncIterator[bytes]) -> str:
+    try:
+        descriptor, path = tempfile.mkstemp(prefix="nbfileops-", suffix=".saved")
+        try:
+            with open(descriptor, "wb") as file:
+                async for chunk in chunks:
+                    await asyncio.to_thread(file.write, chunk)
+        except BaseException:
+            _discard(path)
+            raise
+    except FileOpsError:
+        raise
+    except OSError as fault:
+        cause = f"{step.source} could not be kept in {tempfile.gettempdir()}: {fault.strerror}."
+        raise error("no_space", f"{cause} Free some space, or set TMPDIR.") from None
+    return path
+
+
+async def _chunks(spare: Spare) -> AsyncIterator[bytes]:
+    if spare.data:
+        yield spare.data
+    elif spare.path:
+        try:
+            with open(spare.path, "rb") as file:
+                while chunk := await asyncio.to_thread(file.read, CHUNK):
+                    yield chunk
+        except OSError as fault:
+            raise error("store_error", f"{spare.path}: {fault.strerror}.") from None
+
+
+def _discard(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)

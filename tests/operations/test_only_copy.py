@@ -1,0 +1,69 @@
+"""The server removes a file that it hands out, and then something fails on the target's side."""
+
+import os
+import random
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from nbfileops import copy, move
+from tests.operations.helpers import statuses
+from tests.operations.wrapping import once, raising, wrapped
+
+pytestmark = pytest.mark.rigs("asyncssh", "pyftpdlib")
+sizes = pytest.mark.parametrize("size", [100, 9 << 20])
+
+
+@pytest.fixture(autouse=True)
+def spares(tmp_path, monkeypatch, place, local):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path
+
+
+def handed_out_once(place, data):
+    user = "removes-on-open" if place.rig.name == "asyncssh" else "removes-when-sent"
+    return place.put("a", data).replace("tester@", f"{user}@")
+
+
+def saved(rows):
+    return Path(re.search(r"kept in (\S+\.saved)", rows["message"][0])[1]).read_bytes()
+
+
+@sizes
+@pytest.mark.parametrize("call", ["write", "commit"])
+def test_a_retry_needs_no_second_read(place, local, spares, size, call):
+    data = random.Random(size).randbytes(size)
+    with wrapped(once(call, raising("connection_failed", True)), local):
+        rows = move(handed_out_once(place, data), local.url, retry_interval=0.01)
+    assert statuses(rows) == {"a": "moved"}
+    assert (local.files() == {"a": data}, list(spares.iterdir())) == (True, [])
+
+
+@sizes
+def test_bytes_that_the_target_refuses_are_saved(place, local, size):
+    data = random.Random(size).randbytes(size)
+    with wrapped(once("write", raising("access_denied")), local):
+        rows = copy(handed_out_once(place, data), local.url, on_error="report")
+    assert statuses(rows) == {"a": "access_denied"}
+    assert saved(rows) == data
+
+
+def test_nothing_is_saved_of_a_source_that_is_still_there(place, local, spares):
+    with wrapped(once("write", raising("access_denied")), local):
+        rows = copy(place.put("a"), local.url, on_error="report")
+    assert (statuses(rows), list(spares.iterdir())) == ({"a": "access_denied"}, [])
+
+
+@pytest.mark.parametrize("target_time", ["same", "newer"])
+def test_a_comparison_does_not_use_up_the_source(place, local, spares, target_time):
+    source = handed_out_once(place, b"ours")
+    os.utime(place.rig.disk / place.folder / "a", (10**9,) * 2)
+    os.utime(local.put("a", b"else"), (10**9 + 100 * (target_time == "newer"),) * 2)
+    rows = move(source, local.url, if_exists="update", on_error="report")
+    if target_time == "same":
+        assert (statuses(rows), local.files()) == ({"a": "moved"}, {"a": b"ours"})
+        assert list(spares.iterdir()) == []
+    else:
+        assert (statuses(rows), saved(rows)) == ({"a": "target_newer"}, b"ours")
