@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from functools import cache
+from weakref import WeakKeyDictionary
 
 from nbfileops.stores.limiter import Limiter
 
@@ -20,7 +21,8 @@ class Budget:
         self.writes = Limiter(1)  # Files that are being written.
         self.reads = Limiter(1)  # Files, or ranges of them, that are being read.
         self.requests = Limiter(1)  # HTTP requests that wait for their reply.
-        self._idle: dict[asyncio.Transport, float] = {}  # Since when, the oldest first.
+        # Since when each has been unused, the oldest first.
+        self._idle: WeakKeyDictionary[asyncio.Transport, float] = WeakKeyDictionary()
         self._share, self._counted = 1, -RECOUNT
 
     def keep(self, connection: asyncio.Transport) -> None:

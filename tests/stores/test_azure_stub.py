@@ -158,7 +158,7 @@ def test_an_old_target_survives_a_failed_copy(stub, client, monkeypatch, trouble
             stub.put("source", b"9876543210")
         if trouble == "removed":
             del stub.blobs["source"]
-        return refused(503, "ServerBusy").answer if trouble == "busy" else None
+        return refused(500, "InternalError").answer if trouble == "busy" else None
 
     stub.fault = fault
     assert failure(engine.run, copy(client, "source", "target", overwrite=True)).code == code
@@ -179,7 +179,7 @@ def on_looks(stub, *steps):
 
 def test_a_pending_copy_is_waited_out(stub, client):
     stub.put("source", b"log", APPEND)
-    busy = refused(503, "ServerBusy").answer
+    busy = refused(500, "OperationTimedOut").answer
     left = on_looks(stub, lambda: None, lambda: busy, lambda: stub.end_copy("target", b"log"))
     engine.run(copy(client, "source", "target"))
     assert (left, stub.files()["target"]) == ([], b"log")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import socket
 import ssl
 import subprocess
 import sys
@@ -193,6 +194,10 @@ def test_identity_and_server_copy_follow_the_endpoint(front):
 
 
 def test_a_proxy_is_used_except_for_this_machine(front, monkeypatch):
+    def only_this_machine(host, *arguments, look_up=socket.getaddrinfo, **keywords):
+        assert host == "127.0.0.1"
+        return look_up(host, *arguments, **keywords)
+
     with Front(None) as proxy:
         proxy.answer = front.answer
         monkeypatch.setenv("http_proxy", proxy.endpoint)
@@ -200,8 +205,8 @@ def test_a_proxy_is_used_except_for_this_machine(front, monkeypatch):
         monkeypatch.delenv("no_proxy", raising=False)
         listed(front.store("bucket"), "")
         assert proxy.seen == []
+        monkeypatch.setattr(socket, "getaddrinfo", only_this_machine)
         remote = front.store("bucket", endpoint_url="http://s3.invalid")
-        assert run(remote._own.route()).server.way.proxy == proxy.endpoint  # So no look-up.
         listed(remote, "")
         assert proxy.seen[0].target.startswith("http://s3.invalid/bucket/?")
 

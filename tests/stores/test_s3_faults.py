@@ -2,13 +2,11 @@
 
 import asyncio
 import threading
-import time
 
 import pytest
 
 from nbfileops.core.engine import Work, run
 from nbfileops.stores.contract import ListQuery, Removed, WriteOptions
-from nbfileops.stores.rest.pace import Pace
 from nbfileops.stores.s3 import copying, upload
 from nbfileops.stores.s3.multipart import MOST_PARTS, part_size
 from tests.stores.s3_support import MIB, Front, failure, listed, read, refusal, write, writing
@@ -157,7 +155,6 @@ def test_silence_is_a_timeout(front):
         (404, "NoSuchBucket", "bucket_not_found", False),
         (404, "", "store_error", False),
         (500, "InternalError", "store_error", True),
-        (503, "SlowDown", "store_error", True),
     ],
 )
 def test_a_refused_head_is_never_a_missing_file(front, status, said, code, passing):
@@ -177,46 +174,6 @@ def test_another_region_is_followed_once_and_remembered(s3, front):
     write(store, f"{s3.folder}f", b"f")
     assert read(store, f"{s3.folder}f") == b"f"
     assert front.methods() == ["PUT", "PUT", "GET"]
-
-
-def test_fewer_requests_fly_after_the_server_says_slow_down(front):
-    together, flying, most = threading.Barrier(16), [], []
-
-    def throttle(request):
-        together.wait(20)
-        return refusal(503, "SlowDown")
-
-    def count(request):
-        flying.append(request)
-        most.append(len(flying))
-        time.sleep(0.02)
-        flying.remove(request)
-        return 200, {}, b""
-
-    async def stats():
-        calls = (store.stat(f"f{number}") for number in range(16))
-        return await asyncio.gather(*calls, return_exceptions=True)
-
-    front.answer, store = throttle, front.store()
-    assert all(outcome.passing for outcome in run(stats()))
-    front.answer = count
-    assert all(entry.size == 0 for entry in run(stats()))
-    assert max(most) <= 8
-
-
-def test_the_pace_pauses_as_asked_and_recovers():
-    async def play():
-        pace = Pace()
-        entered = await pace.enter()
-        pace.slow_down(entered, "1")
-        pace.leave()
-        assert await pace.enter() - entered >= 1
-        assert pace.limit == 1
-        for _ in range(3000):
-            pace.speed_up()
-        assert pace.limit > 128
-
-    run(play())
 
 
 @pytest.mark.rigs("minio")

@@ -11,7 +11,6 @@ import pytest
 import nbfileops
 from nbfileops.core.engine import run
 from nbfileops.stores.entries import to_entries
-from nbfileops.stores.rest import pace
 from nbfileops.stores.s3.pages import parse_page
 from tests.rigs.base import free_port
 from tests.stores.s3_support import MIB, Front, failure, listed, read, refusal, store_at, write
@@ -20,8 +19,7 @@ PROXY = Path(__file__).parents[2] / "benchmarks/delay_proxy.py"
 
 
 @pytest.fixture
-def front(s3, monkeypatch):
-    monkeypatch.setattr(pace, "FIRST_PAUSE", 0.001)
+def front(s3):
     with Front(s3.rig) as server:
         yield server
 
@@ -89,9 +87,11 @@ def test_a_redirect_that_names_no_region(s3, front, said):
     assert (front.methods(), s3.files()) == (["PUT", "HEAD", "PUT"], {"f": b"f"})
 
 
-def test_throttling_by_kms_is_worth_another_try(front):
-    front.answer = lambda request: refusal(400, "ThrottlingException")
-    assert failure(read, front.store(), "f").passing
+def test_throttling_by_kms_is_worth_another_try(s3, front):
+    s3.put("f")
+    left = [refusal(400, "ThrottlingException")]
+    front.answer = lambda request: left.pop() if left else None
+    assert (read(front.store(), f"{s3.folder}f"), left) == (b"f", [])
 
 
 def test_a_condition_that_is_not_implemented_with_status_400(s3, front):
@@ -114,19 +114,14 @@ def test_a_copy_that_a_vpc_endpoint_refuses_is_streamed(s3, front):
     assert s3.files() == {"f": b"f", "g": b"f"}
 
 
-@pytest.mark.parametrize("refusals", [pace.TRIES - 1, pace.TRIES])
-def test_a_throttled_completion_is_asked_for_again(s3, front, refusals):
+def test_a_throttled_completion_is_asked_for_again(s3, front):
     def busy(request):
         return left.pop() if request.method == "POST" and request.body and left else None
 
-    left, front.answer = [refusal(503, "SlowDown")] * refusals, busy
+    left, front.answer = [refusal(503, "SlowDown")] * 4, busy
     data = bytes(9 * MIB)
-    if refusals < pace.TRIES:
-        write(front.store(), f"{s3.folder}f", data)
-        assert (s3.files(), front.methods().count("PUT")) == ({"f": data}, 2)
-    else:
-        assert failure(write, front.store(), f"{s3.folder}f", data).passing
-        assert s3.files() == {}
+    write(front.store(), f"{s3.folder}f", data)
+    assert (s3.files(), front.methods().count("PUT")) == ({"f": data}, 2)
 
 
 def test_requests_without_a_body_state_their_length(s3, front):

@@ -25,6 +25,8 @@ def remote(status, java_class, message):
 class Gateway(ThreadingHTTPServer):
     """Behaves like HttpFS: it sends data itself, and knows no options for a rename."""
 
+    request_queue_size = 128
+
     def __init__(self, certificates=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.folders = {}, {"/"}

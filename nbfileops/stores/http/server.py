@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.http.connection import Connection, Pieces, request_head
 from nbfileops.stores.http.dialing import Dialer, Way
@@ -65,12 +66,15 @@ class Server:
     def _unused(self) -> Connection | None:
         self._drop_old()
         while self._idle:
-            if not (connection := self._idle.pop()[1]).closed:
+            connection = self._idle.pop()[1]
+            if not (connection.closed or connection.transport.is_closing()):
+                budget().reuse(connection.transport)
                 return connection
         return None
 
     def _keep(self, connection: Connection) -> None:
         self._idle.append((time.time(), connection))
+        budget().keep(connection.transport)
         self._sweep_later()
 
     def _drop_old(self) -> None:

@@ -1,18 +1,21 @@
 """Slows down when the server says so, and sends a refused part again."""
 
 import asyncio
+import math
+import random
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, wait_random_exponential
 
 from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.limiter import Limiter
 
 T = TypeVar("T")
 
 THROTTLING = (429, 503)  # The request was turned away, and had no effect.
+SHORTEST_PAUSE = 0.05
 LONGEST_PAUSE = 30.0
 GROWTH = 0.05  # For each success, so 5% a round.
 TRIES = 5
@@ -54,58 +57,56 @@ async def _repeating(
     return await AsyncRetrying(retry=again, wait=wait_random_exponential(FIRST_PAUSE))(attempt)
 
 
-class Pace:
-    """Lets every request through until one is throttled.
+class Throttle:
+    """Lets every request through until the server turns one away.
 
-    Then half as many may be in flight, and a few more after each round that went well.
+    Then all pause, half as many may be in flight, and a few more after each round that went well.
+    A server that turns every request away for `patience` seconds is no longer waited for.
     """
 
-    def __init__(self) -> None:
-        self.limit = float("inf")
-        self._flying = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
-        self._slowed_at = self._paused_until = 0.0
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._slots = Limiter(math.inf)
+        self._pause = self._paused_until = self._slowed_at = 0.0
+        self._refusing_since: float | None = None
 
     async def enter(self) -> float:
         """Returns the time, for `slow_down`."""
-        while True:
-            now = time.monotonic()
-            if now < self._paused_until:
+        await self._slots.acquire()
+        try:
+            while (now := time.monotonic()) < self._paused_until:
                 await asyncio.sleep(self._paused_until - now)
-            elif self._flying + 1 > self.limit:
-                await self._wait()
-            else:
-                self._flying += 1
-                return now
+        except asyncio.CancelledError:
+            self.leave()
+            raise
+        return now
 
     def leave(self) -> None:
-        self._flying -= 1
-        self._wake()
+        self._slots.release()
 
     def speed_up(self) -> None:
-        self.limit += GROWTH
+        self._slots.capacity += GROWTH
+        self._refusing_since = None
 
-    def slow_down(self, entered: float, retry_after: str = "") -> None:
+    def slow_down(self, entered: float) -> bool:
+        """False for a request that was already on its way the last time, and so counts no more."""
+        if entered < self._slowed_at:
+            return False
+        self._slowed_at = time.monotonic()
+        self._slots.capacity = max(1.0, min(self._slots.capacity, self._slots.used) / 2)
+        return True
+
+    def back_off(self, entered: float, retry_after: str) -> bool:
+        """After a request was turned away. Whether it is worth sending again."""
         now = time.monotonic()
-        if entered >= self._slowed_at:  # Requests that were already on their way count once.
-            self._slowed_at = now
-            self.limit = max(1.0, min(self.limit, self._flying) / 2)
+        if self._refusing_since is None or now > self._paused_until + self._patience:
+            self._refusing_since, self._pause = now, 0.0
+        worth_it = now - self._refusing_since < self._patience
+        pause = 0.0
+        if self.slow_down(entered):
+            self._pause = min(max(2 * self._pause, SHORTEST_PAUSE), self._patience / 10)
+            pause = self._pause * random.uniform(1, 1.5)
         if retry_after.isdecimal():
-            self._paused_until = now + min(int(retry_after), LONGEST_PAUSE)
-
-    async def _wait(self) -> None:
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
-        try:
-            await turn
-        except asyncio.CancelledError:
-            self._wake()  # It may just have been given a turn.
-            raise
-
-    def _wake(self) -> None:
-        free = self.limit - self._flying
-        while self._waiting and free >= 1:
-            turn = self._waiting.popleft()
-            if not turn.done():
-                turn.set_result(None)
-                free -= 1
+            pause = max(pause, min(float(retry_after), LONGEST_PAUSE))
+        self._paused_until = max(self._paused_until, now + pause if worth_it else now)
+        return worth_it

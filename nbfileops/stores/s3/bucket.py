@@ -12,9 +12,9 @@ from xml.etree.ElementTree import Element
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import FileOpsError
-from nbfileops.stores.http.response import Response
+from nbfileops.stores.rest import client
+from nbfileops.stores.rest.client import Reply
 from nbfileops.stores.rest.network import in_daemon_thread
-from nbfileops.stores.rest.pace import THROTTLING, Pace
 from nbfileops.stores.s3 import faults
 from nbfileops.stores.s3.faults import Refusal
 from nbfileops.stores.s3.route import Route, find_route
@@ -74,7 +74,6 @@ class Bucket:
         self.unconditional: set[str] = set()  # Calls whose condition the server turned down.
         self._route: Route | None = None
         self._routing: asyncio.Future[None] | None = None
-        self._pace = Pace()
 
     @cached_property
     def settings(self) -> Settings:
@@ -90,38 +89,25 @@ class Bucket:
                 return await self.route()
         return route
 
-    async def open(self, request: Request, expect: Sequence[int] = ()) -> Response:
-        """A successful reply, its body unread. A status in `expect` raises `RefusedError`."""
+    async def open(self, request: Request, expect: Sequence[int] = ()) -> Reply:
+        """A successful reply, a file's bytes unread. A status in `expect` raises `RefusedError`."""
         key = request.key
         if len(key.encode()) > LONGEST_KEY or (key[:1] == "/" and await self._trims_slashes()):
             failure = self.failure(Refusal(400, "InvalidObjectName"), key)
             raise RefusedError(Refusal(400), failure) if 400 in expect else failure
         return await self._open(request, expect)
 
-    async def _open(self, request: Request, expect: Sequence[int]) -> Response:
-        redirected = False
-        while True:
+    async def _open(self, request: Request, expect: Sequence[int]) -> Reply:
+        for redirected in (False, True):
             route = await self.route()
-            entered = await self._pace.enter()
-            try:
-                reply = await self._exchange(route, request)
-                if reply.status < 300:
-                    self.seen = True
-                    self._pace.speed_up()
-                    return reply
-                region = reply.headers.get("x-amz-bucket-region")
-                refusal = faults.read_refusal(reply.status, await reply.read(), region)
-                if reply.status in THROTTLING or refusal.code in faults.THROTTLED:
-                    self._pace.slow_down(entered, reply.headers.get("Retry-After", ""))
-            except TimeoutError:
-                if request.body:  # A slow link may be shared among too many uploads.
-                    self._pace.slow_down(entered)
-                raise
-            finally:
-                self._pace.leave()
+            reply = await self._send(route, request)
+            if reply.ok:
+                self.seen = True
+                return reply
+            region = reply.headers.get("x-amz-bucket-region")
+            refusal = faults.read_refusal(reply.status, reply.body, region)
             if redirected or not await self._follow(route, refusal):
                 break
-            redirected = True
         failure = self.failure(refusal, request.key)
         if failure.code == "login_failed" and self._route is route:
             self._route = None  # The next command finds credentials that were renewed meanwhile.
@@ -154,7 +140,7 @@ class Bucket:
 
     async def close(self) -> None:
         if self._route:
-            self._route.server.close()
+            await self._route.client.close()
 
     def _find(self, moved: tuple[Route, str] | None = None) -> None:
         self._route = find_route(self.name, self.settings, self.timeout, moved)
@@ -173,7 +159,7 @@ class Bucket:
         """Switch to the region that the server names. No host of its choosing is ever called."""
         region = refusal.region
         if not region and refusal.is_misdirected:  # Only a look at the bucket always names it.
-            reply = await self._exchange(route, Request("HEAD"))
+            reply = await self._send(route, Request("HEAD"))
             region = reply.headers.get("x-amz-bucket-region")
         if refusal.status not in (301, 302, 307, 400) or not region or region == route.region:
             return False
@@ -187,7 +173,7 @@ class Bucket:
             self._routing = in_daemon_thread(action)
         await asyncio.shield(self._routing)
 
-    async def _exchange(self, route: Route, request: Request) -> Response:
+    async def _send(self, route: Route, request: Request) -> Reply:
         target = route.path + quote(request.key)
         if request.query:
             pairs = (f"{name}={quote(value, safe='')}" for name, value in request.query.items())
@@ -197,9 +183,16 @@ class Bucket:
             headers["x-amz-request-payer"] = "requester"
         if body and body.md5:
             headers["Content-MD5"] = body.md5
-        route.sign(request.method, target, headers, body.sha256 if body else _NO_BODY)
-        headers["Accept-Encoding"] = "identity"
+
+        def sign() -> dict[str, str]:
+            signed = dict(headers)
+            route.sign(request.method, target, signed, body.sha256 if body else _NO_BODY)
+            signed["Accept-Encoding"] = "identity"
+            return signed
+
         pieces = body.pieces if body else ()
-        return await route.server.send(
-            request.method, target, headers, pieces, repeatable=request.repeatable
+        sent = client.Request(
+            request.method, route.origin + target, {}, pieces, request.repeatable, sign
         )
+        is_download = request.method == "GET" and bool(request.key) and not request.query
+        return await route.client.send(sent, stream=is_download)

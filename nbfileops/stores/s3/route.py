@@ -23,8 +23,8 @@ from botocore.utils import get_environ_proxies
 
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.http.dialing import Way
-from nbfileops.stores.http.server import Server
 from nbfileops.stores.prompts import Question, ask
+from nbfileops.stores.rest.client import Client
 from nbfileops.stores.rest.network import is_this_machine
 from nbfileops.stores.s3.models import MODELS
 from nbfileops.stores.s3.settings import Login, Settings
@@ -100,7 +100,7 @@ class Route:
     region: str
     service: str
     credentials: Any  # None when anonymous.
-    server: Server
+    client: Client
     _signer: _Signer | None = None
 
     @property
@@ -160,7 +160,7 @@ def find_route(
             host=parts.netloc.lower().removesuffix(usual_port),
             region=signing.get("region") or client.meta.region_name,
             service=signing.get("signing_name") or "s3",
-            server=Server(way, timeout),
+            client=Client(url, timeout, way),
             credentials=moved[0].credentials if moved else _credentials(session, settings.login),
         )
 

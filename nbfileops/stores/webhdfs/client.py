@@ -15,10 +15,12 @@ from fsspec.config import conf
 from yarl import URL
 
 from nbfileops.stores.addresses import DEFAULT_PORTS
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop import faults
 from nbfileops.stores.hadoop.site import server_of
 from nbfileops.stores.hadoop.store import HadoopStore
+from nbfileops.stores.http_session import Connector
 from nbfileops.stores.pooled import unreachable, user_name
 from nbfileops.stores.secrets import remember
 
@@ -69,7 +71,8 @@ class Client:
         for server in servers:
             url = URL(f"{self._scheme}://{server}/webhdfs/v1{quote(name)}?{query}", encoded=True)
             try:
-                response = await self._send(method, url, path, accept=accept)
+                async with budget().requests:
+                    response = await self._send(method, url, path, accept=accept)
                 break
             except FileOpsError as fault:
                 if not fault.passing or fault.code not in (
@@ -215,7 +218,7 @@ class Client:
                 trust = await asyncio.to_thread(self._trust)
                 self._session = aiohttp.ClientSession(
                     # No cap of its own: a copy within the cluster holds two connections.
-                    connector=aiohttp.TCPConnector(limit=0, ssl=trust),
+                    connector=Connector(limit=0, ssl=trust),
                     timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),
                     cookie_jar=aiohttp.DummyCookieJar(),
                     auto_decompress=False,
