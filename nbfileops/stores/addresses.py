@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from nbfileops.stores import signed_urls
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.secrets import remember
 
@@ -32,6 +33,8 @@ DEFAULT_PORTS = {
     "swebhdfs": 9871,
 }
 
+WEB_SCHEMES = ("http", "https")
+
 SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _IN_NO_NAME = re.compile(r"[\x00\ud800-\udfff]")
 _DRIVE = re.compile(r"[A-Za-z]:([/\\]|$)")
@@ -42,6 +45,13 @@ _AT_BUCKET = {
         r"[a-z0-9]+\.(blob|dfs)\.(core\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn)"
         r"|fabric\.microsoft\.com)"
     ),
+}
+# A "?" belongs to a name on these stores, so such a URL would put its token in every row.
+_TOKEN_IN_URL = {
+    "s3": re.compile(r"\?(.*&)?X-Amz-Signature="),
+    "gcs": re.compile(r"\?(.*&)?X-Goog-Signature="),
+    "azure": re.compile(r"\?(?=(.*&)?sv=)(.*&)?sig="),
+    **dict.fromkeys(["hdfs", "webhdfs"], re.compile(r"\?(.*&)?delegation=")),
 }
 _SURELY_HOST = re.compile(r"\.|:\d+$")
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<name>\w[\w.-]*))(?::(?P<port>\d{1,5}))?")
@@ -68,7 +78,7 @@ def parse(location: str, *, windows: bool = WINDOWS) -> tuple[Address, str]:
     if not location:
         raise error("bad_location", "A location is empty. Use . for the working folder.")
     if _IN_NO_NAME.search(location):
-        raise _bad(ascii(location), "it holds a character that no name can have")
+        raise _bad(ascii(location.partition("?")[0]), "it holds a character that no name can have")
     found = SCHEME.match(location)
     if not found and "://" in location and not location.startswith(("/", "./")):
         raise _bad(
@@ -80,6 +90,8 @@ def parse(location: str, *, windows: bool = WINDOWS) -> tuple[Address, str]:
     protocol = PROTOCOLS.get(scheme, scheme)
     if protocol == "local":
         return _file_url(rest, windows)
+    if protocol in _TOKEN_IN_URL and _TOKEN_IN_URL[protocol].search(rest):
+        raise _bad(f"This {scheme} URL", "the token after its ? belongs in an account")
     if protocol in BUCKET_SCHEMES:
         return _bucket(scheme, protocol, rest)
     if protocol in DEFAULT_PORTS:
@@ -92,6 +104,8 @@ def root_length(location: str) -> int:
     found = SCHEME.match(location)
     if not found:
         return 0
+    if found[1].lower() in WEB_SCHEMES and signed_urls.is_signed(location[found.end() :]):
+        return len(location)
     protocol = PROTOCOLS.get(found[1].lower())
     if protocol is None or protocol == "local":
         return found.end()
@@ -212,4 +226,6 @@ def _server(scheme: str, protocol: str, rest: str) -> tuple[Address, str]:
 def _other(scheme: str, rest: str) -> tuple[Address, str]:
     if ":" in rest.partition("/")[0].rpartition("@")[0]:
         raise _bad(f"This {scheme} URL", "its password belongs in an account")
-    return Address(scheme, f"{scheme}://"), rest
+    return Address(scheme, f"{scheme}://"), signed_urls.hide(
+        rest
+    ) if scheme in WEB_SCHEMES else rest

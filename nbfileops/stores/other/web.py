@@ -10,6 +10,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 import aiohttp
 from yarl import URL
 
+from nbfileops.stores import signed_urls
 from nbfileops.stores.contract import ListQuery, Page
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError
@@ -23,6 +24,9 @@ _HARMLESS = {"accept", "user-agent"}
 
 class WebSession(FsspecSession):
     _asked: URL  # What the call under way is about.
+
+    def name_of(self, path: str) -> str:
+        return signed_urls.reveal(super().name_of(path))
 
     def locate(self, path: str) -> tuple[Any, str]:
         self._asked = URL(self.name_of(path))
@@ -84,7 +88,9 @@ class WebSession(FsspecSession):
                 return None
             raise cause from None
         is_page = details.get("mimetype") in (None, "text/html")
-        if is_page and (path.endswith("/") or details.get("url", url).endswith("/")):
+        found = urlsplit(details.get("url", url))
+        ends_as_folder = found.path.endswith("/") and "?" not in path
+        if is_page and (path.endswith("/") or ends_as_folder):
             return Entry(f"{path.removesuffix('/')}/", type="folder")
         if path.endswith("/"):
             return None
