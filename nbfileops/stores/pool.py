@@ -20,6 +20,8 @@ IDLE = 90.0  # Seconds after which an unused connection is closed: others may ne
 OPENING = 8  # Logins under way at once; OpenSSH starts to turn them away at ten.
 REFUSAL_HOLDS = 10.0  # Seconds for which one command does not repeat a refused login.
 STALL = 0.2  # Seconds for which a call waits on streams that stand still.
+FIRST_PAUSE = 0.5  # Seconds before one more login is tried after a refusal. It doubles each time.
+LONGEST_PAUSE = 60.0
 LINGER = 0.1  # Seconds for which a server may still count a connection that was closed.
 
 
@@ -98,8 +100,8 @@ class Pool(Generic[C]):
     """Connections to one server.
 
     `connect` blocks, may prompt, and raises `FileOpsError`. Until it has worked it runs once for
-    all who wait. If it fails while other connections are open, the server is taken to allow no
-    more, until all of them have been closed.
+    all who wait. If it fails while other connections are open, the pool makes do with
+    those, and tries for more after ever longer pauses.
     """
 
     def __init__(self, connect: Callable[[], C], limit: int) -> None:
@@ -112,6 +114,8 @@ class Pool(Generic[C]):
         self._parked: dict[Line[C], _Parked] = {}
         self._refusal: tuple[FileOpsError, object, float] | None = None
         self._hung_up = -LINGER
+        self._capped_at = self._pause = 0.0
+        self._was_denied = False  # Whether the cap is due to a wrong login, and no passing fault.
 
     async def run(self, action: Callable[[C], T]) -> T:
         """Run `action` on some connection. It raises only `FileOpsError`."""
@@ -142,11 +146,11 @@ class Pool(Generic[C]):
         """Run `action` on a connection that is held. After any exception it is held no more."""
         self._parked.pop(line, None)
         if line not in self._lines:
-            raise error("connection_failed", "The connection was closed. Try again.", passing=True)
+            raise _closed()
         try:
             return await line.submit(lambda: action(line.connection))
         except FileOpsError as fault:
-            if not fault.passing:
+            if not ends_connection(fault):
                 self.release(line)
                 raise
             # What ended one connection has mostly ended those beside it.
@@ -155,6 +159,18 @@ class Pool(Generic[C]):
             raise
         except BaseException:
             self.discard(line)
+            raise
+
+    async def visit(self, line: Line[C], action: Callable[[C], T]) -> T:
+        """Run `action` on a connection that is not held, in between the calls of its holder."""
+        if line not in self._lines:
+            raise _closed()
+        try:
+            # It may be all that closes a file, so a cancellation does not take it back.
+            return await asyncio.shield(line.submit(lambda: action(line.connection)))
+        except FileOpsError as fault:
+            if ends_connection(fault):
+                self.discard(line)
             raise
 
     def park(self, line: Line[C], give_up: Callable[[], None], *, gladly: bool) -> None:
@@ -199,13 +215,15 @@ class Pool(Generic[C]):
         if line.expiry:
             line.expiry.cancel()
         if not self._lines:
-            self.cap = self._limit
+            self.cap, self._pause = self._limit, 0.0
 
     async def _acquire(self, urgent: bool) -> Line[C]:
         if self._refusal and not self._lines:
             refusal, asker, until = self._refusal
             if asker is ASKER.get() and time.monotonic() < until:
                 raise _copy(refusal)
+        if len(self._idle) == len(self._lines) and not self._was_denied:
+            self._pause = min(self._pause, FIRST_PAUSE)  # New work need not serve the old pause.
         turn: asyncio.Future[Line[C]] = asyncio.get_running_loop().create_future()
         waiter = _Waiter(turn, urgent)
         ahead = sum(each.urgent or not urgent for each in self._waiters)
@@ -217,6 +235,7 @@ class Pool(Generic[C]):
                 await asyncio.wait([turn], timeout=patience)
                 if self._waiters and self._waiters[0] is waiter:
                     self._break_stall(patience)
+                    self._dispatch()
         except BaseException:
             if not turn.done():
                 self._waiters.remove(waiter)
@@ -245,6 +264,9 @@ class Pool(Generic[C]):
                 self._waiters.popleft().line.set_result(line)
         for line in self._idle:
             line.expiry = line.expiry or loop.call_later(IDLE, self.discard, line)
+        is_full = self._waiters and not self._opening and len(self._lines) >= self.cap
+        if is_full and time.monotonic() >= self._capped_at + self._pause:
+            self.cap = min(self.cap + 1, self._limit)
         room = min(self.cap - len(self._lines), OPENING) if self._lines else 1
         for _ in range(min(room, len(self._waiters)) - len(self._opening)):
             self._opening.add(loop.create_task(self._open(self._waiters[0].context.copy())))
@@ -261,13 +283,15 @@ class Pool(Generic[C]):
             self._lines.add(line)
             self._idle.append(line)
             self.cap = max(self.cap, len(self._lines))
+            if self._pause and time.monotonic() >= self._capped_at + self._pause:
+                self.cap = min(2 * len(self._lines), self._limit)
         finally:
             self._opening.discard(asyncio.current_task())
         self._dispatch()
 
     def _refuse(self, fault: Exception, asker: object) -> None:
         if self._lines:
-            self.cap = len(self._lines)
+            self._lower_cap(fault)
             return
         if isinstance(fault, FileOpsError) and not fault.passing:
             self._refusal = _copy(fault), asker, time.monotonic() + REFUSAL_HOLDS
@@ -275,6 +299,24 @@ class Pool(Generic[C]):
         for waiter in [each for each in self._waiters if each.context.get(ASKER) is asker]:
             self._waiters.remove(waiter)
             waiter.line.set_exception(_copy(fault) if isinstance(fault, FileOpsError) else fault)
+
+    def _lower_cap(self, fault: Exception) -> None:
+        self.cap, now = len(self._lines), time.monotonic()
+        # Repeating a wrong password soon could lock the account.
+        self._was_denied = isinstance(fault, FileOpsError) and not fault.passing
+        if self._was_denied:
+            self._pause = LONGEST_PAUSE
+        elif now >= self._capped_at + self._pause:  # Logins that began together count once.
+            self._pause = min(max(2 * self._pause, FIRST_PAUSE), LONGEST_PAUSE)
+        self._capped_at = now
+
+
+def ends_connection(fault: FileOpsError) -> bool:
+    return fault.passing and fault.code != "file_in_use"
+
+
+def _closed() -> FileOpsError:
+    return error("connection_failed", "The connection was closed. Try again.", passing=True)
 
 
 def _copy(fault: FileOpsError) -> FileOpsError:

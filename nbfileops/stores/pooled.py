@@ -32,10 +32,16 @@ STRANDED = "broke off, and the old file may now be"
 class Reader(ABC):
     entry: Entry  # The whole file.
     done = False  # Set by the `read` that gave the last bytes, checked the version and closed.
+    # The name was seen to be gone. If that is so on opening, it gives all, whatever the range.
+    is_gone = False
 
     @abstractmethod
     def read(self) -> bytes:
         """The next bytes of the range. Raises `source_changed` in place of the last ones."""
+
+    def can_reopen(self) -> bool:
+        """False if the server may have dropped the file, as some do with each that they deliver."""
+        return True
 
     @abstractmethod
     def close(self) -> None:
@@ -157,7 +163,9 @@ class PooledStore(Store, Generic[S]):
         reading = Reading(self, path, expected, start, length)
         try:
             entry, first = await reading.next()
-            yield Download(entry, reading.chunks(first))
+            yield Download(
+                entry, reading.chunks(first), is_gone=lambda: reading.is_gone, whole=reading.whole
+            )
         finally:
             await reading.abandon()
 
@@ -197,8 +205,10 @@ class PooledStore(Store, Generic[S]):
         async def publish() -> None:
             try:
                 await self.call(path, attempt)
-            except FileOpsError:
-                if not displaced or not await self._settle(*displaced[-1]):
+            except FileOpsError as fault:
+                is_in_place = displaced and await self._settle(*displaced[-1])
+                # Without its source, the file that is in place is the work of another program.
+                if not is_in_place or fault.code in ("source_not_found", "target_exists"):
                     raise
 
         task = asyncio.create_task(publish())
@@ -260,7 +270,11 @@ class PooledStore(Store, Generic[S]):
             page = session.scan(ListQuery(path))
             if page.entries.num_rows or page.failures:
                 raise self.not_empty(path)
-            session.rmdir(path)
+            try:
+                self.attempt(path, lambda: session.rmdir(path))
+            except FileOpsError as refusal:
+                if refusal.passing or session.stat(path, True):  # Else somebody was quicker.
+                    raise
 
         try:
             await self.call(path, remove)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Generic, TypeVar
+from tempfile import SpooledTemporaryFile
+from typing import IO, TYPE_CHECKING, Generic, TypeVar
 
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.pool import Line
+from nbfileops.stores.pool import Line, ends_connection
 from nbfileops.stores.staging import staged_path
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class _Stream(Generic[S]):
         if self._busy and not self._busy.done() and self._sent:
             await asyncio.wait([self._busy], timeout=WIND_DOWN)
         if self._line and self._busy and self._busy.done():
-            self._pause()
+            self._pause(self.close_file)
             await asyncio.wait([self._busy], timeout=WIND_DOWN)
         if self._busy:
             self._busy.cancel()
@@ -61,7 +62,7 @@ class _Stream(Generic[S]):
                 return self.store.attempt(self.path, lambda: action(session))
             except FileOpsError as fault:
                 file, self.file = self.file, None
-                if file and not fault.passing:
+                if file and not ends_connection(fault):
                     try:
                         file.close()
                     except Exception:
@@ -75,14 +76,20 @@ class _Stream(Generic[S]):
             line, result = await self.pool.begin(attempt, urgent=urgent)
         if self.file:
             self._line = line
-            self.pool.park(line, self._pause, gladly=not isinstance(self, Upload))
+            self.pool.park(
+                line, lambda: self._pause(self.suspend), gladly=not isinstance(self, Upload)
+            )
         else:
             self.pool.release(line)
         return result
 
-    def _pause(self) -> None:
+    def _pause(self, action: Callable[[S], None]) -> None:
         if self._line and self._busy and self._busy.done():
-            self._busy = asyncio.create_task(self._step(self.close_file, True))
+            self._busy = asyncio.create_task(self._step(action, True))
+
+    def suspend(self, session: S) -> None:
+        """Give up the connection, to go on later with another."""
+        self.close_file(session)
 
     def close_file(self, session: S) -> None:
         if self.file:
@@ -104,9 +111,15 @@ class Reading(_Stream[S]):
         super().__init__(store, path)
         self._version, self._offset = expected, start
         self._end = None if length is None else start + length
-        self._begun = self._done = False
+        self._begun = self._done = self.is_gone = False
+        self._rest: IO[bytes] | None = None  # What was read ahead, as it could not be read again.
+        self.whole: IO[bytes] | None = None
 
     async def next(self) -> tuple[Entry, bytes]:
+        if self._busy:
+            await asyncio.shield(self._busy)
+        if self._rest and self._version:
+            return self._version, await asyncio.to_thread(self._read_rest, self._rest)
         return await self.step(self._read, urgent=self._begun)
 
     async def chunks(self, first: bytes) -> AsyncIterator[bytes]:
@@ -115,6 +128,11 @@ class Reading(_Stream[S]):
         while not self._done:
             if data := (await self.next())[1]:
                 yield data
+
+    def suspend(self, session: S) -> None:
+        if self.file and not self.file.can_reopen():
+            self._rest = self._spool(self.file)
+        self.close_file(session)
 
     def close_file(self, session: S) -> None:
         try:
@@ -128,12 +146,32 @@ class Reading(_Stream[S]):
             length = None if self._end is None else self._end - self._offset
             self.file = session.reader(self.path, self._version, self._offset, length)
         reader = self.file
+        if reader.is_gone and (self._offset or self._end is not None) and not self._begun:
+            self.whole = self._rest = self._spool(reader)
+            self._rest.seek(self._offset)
+            self._version = reader.entry
+            return reader.entry, self._read_rest(self._rest)
         data = reader.read()
         self._version, self._begun, self._done = reader.entry, True, reader.done
         self._offset += len(data)
+        self.is_gone = reader.is_gone
         if reader.done:
             self.file = None
         return reader.entry, data
+
+    def _spool(self, reader: Reader) -> IO[bytes]:
+        spool = SpooledTemporaryFile(HELD)  # noqa: SIM115
+        while not reader.done:
+            spool.write(reader.read())
+        spool.seek(0)
+        self.file, self.is_gone = None, reader.is_gone
+        return spool
+
+    def _read_rest(self, rest: IO[bytes]) -> bytes:
+        data = rest.read(HELD if self._end is None else min(HELD, self._end - self._offset))
+        self._offset += len(data)
+        self._done = not data
+        return data
 
 
 class Writing(_Stream[S], Upload):

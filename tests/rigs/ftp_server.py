@@ -11,6 +11,10 @@ one-connection  turns a second connection away
 clear-data      refuses to encrypt data connections
 full            has no room
 cut-short       sends half of each file, and calls that a success
+removes-when-sent  removes each file that it has sent
+cuts            ends listings early and calls that a success: each line "COMMAND LINES BYTES" of the
+                file `cuts` is used up by one listing, which keeps so many lines and further bytes
+cuts-old        the same without MLSD; cuts-bare also lacks SIZE and MDTM
 pure            as Pure-FTPd: ends a listing after five names, takes a control character for _,
                 ends LIST's argument at a space, and refuses a rename with 451
 pro             as ProFTPD: gives a link's own size and mode as a file's, and denies a dangling one
@@ -34,6 +38,8 @@ PORT, FOLDER, PASSWORD = int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 HAS_TLS = (FOLDER / "certificate.pem").exists()
 LACKS = {
     "clear-data": ("PROT",),
+    "cuts-old": ("MLSD", "MLST"),
+    "cuts-bare": ("MLSD", "MLST", "SIZE", "MDTM"),
     "windows": ("MLSD", "MLST", "MFMT"),
     "bare": ("MLSD", "MLST", "SIZE", "MDTM", "REST"),
     "vms": ("MLSD", "MLST", "SIZE", "MDTM", "REST"),
@@ -135,6 +141,21 @@ class Handler(TLS_FTPHandler if HAS_TLS else FTPHandler):
         if self.username == "pure" and self._last_command == "CWD" and reply.startswith("550"):
             reply = f"550 Can't change directory to {self._last_argument}: {reply[4:]}"
         super().respond(reply, *arguments, **options)
+
+    def on_file_sent(self, file):
+        if self.username == "removes-when-sent":
+            os.unlink(file)
+
+    def push_dtp_data(self, data, isproducer=False, file=None, cmd=None):
+        script = FOLDER / "cuts"
+        cuts = script.read_text().splitlines() if self.username.startswith("cuts") else []
+        if cut := next((each for each in cuts if each.startswith(cmd)), None):
+            cuts.remove(cut)
+            script.write_text("\n".join(cuts))
+            lines, more = map(int, cut.split()[1:])
+            data = b"".join(iter(data.more, b"")) if isproducer else data
+            data, isproducer = data[: len(b"".join(data.splitlines(True)[:lines])) + more], False
+        super().push_dtp_data(data, isproducer, file, cmd)
 
     def on_disconnect(self):
         logged_in.discard(self)

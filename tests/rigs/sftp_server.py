@@ -8,6 +8,7 @@ loose-rename    lets a plain rename replace its target
 short-reads     gives fewer bytes than it is asked for
 no-sizes        says that each file is empty
 forgetful       empties each file that is opened for writing
+removes-on-open removes each file that is opened for reading
 windows         splits names at a backslash
 full            has no room
 one-connection  turns a second connection away
@@ -90,7 +91,10 @@ class Files(asyncssh.SFTPServer):
     def open(self, path, flags, attributes):
         if self.user == "forgetful" and flags & asyncssh.FXF_WRITE:
             flags |= asyncssh.FXF_TRUNC
-        return super().open(path, flags, attributes)
+        file = super().open(path, flags, attributes)
+        if self.user == "removes-on-open" and not flags & asyncssh.FXF_WRITE:
+            os.unlink(path)
+        return file
 
     def posix_rename(self, old, new):
         if self.user in WITHOUT_POSIX_RENAME:

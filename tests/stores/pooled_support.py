@@ -95,6 +95,7 @@ class Relay:
 
     def __init__(self, to):
         self.to, self.count, self.frozen, self._ends = to, 0, False, []
+        self.resets = 0  # So many of the next connections are turned away.
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -115,6 +116,10 @@ class Relay:
         with suppress(OSError):
             while True:
                 near, _ = self._listener.accept()
+                if self.resets:
+                    self.resets -= 1
+                    near.close()
+                    continue
                 far = socket.create_connection(("127.0.0.1", self.to))
                 self.count += 1
                 self._ends += [near, far]

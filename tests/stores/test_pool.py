@@ -51,13 +51,46 @@ def test_calls_in_turn_share_one_connection_and_a_crowd_keeps_to_the_limit():
     assert all(each.closed.wait(20) for each in server.connections)
 
 
-def test_the_cap_shrinks_when_refused_and_recovers_when_all_are_closed():
+def test_a_server_that_allows_few_connections_is_seldom_asked_for_more():
     server = Server(allows=2)
     pool = Pool(server.connect, 6)
-    assert len(crowd(pool)) == 60
-    assert (pool.cap, server.tries <= 8) == (2, True)
+    assert len(crowd(pool, 300)) == 300
+    assert (len(server.connections), server.tries < 15) == (2, True)
     run(pool.close())
-    assert pool.cap == 6
+
+
+@pytest.mark.parametrize("in_next_command", [False, True])
+def test_the_pool_grows_again_after_a_refusal(in_next_command):
+    server, all_six = Server(allows=1), threading.Barrier(6, timeout=20)
+    pool = Pool(server.connect, 6)
+
+    async def meet():
+        meeting = asyncio.gather(*(pool.run(lambda _: all_six.wait()) for _ in range(6)))
+        while server.tries < 6:
+            await asyncio.sleep(0.01)
+        server.allows = 6
+        return await meeting
+
+    if in_next_command:
+        crowd(pool)
+    assert sorted(run(meet())) == list(range(6))
+    run(pool.close())
+
+
+def test_a_wrong_password_is_not_tried_again_and_again(monkeypatch):
+    monkeypatch.setattr(pools, "FIRST_PAUSE", 0.001)
+    tries = []
+
+    def connect():
+        tries.append(None)
+        if len(tries) > 1:
+            raise error("login_failed", "The password has changed.")
+        return Counted()
+
+    pool = Pool(connect, 2)
+    crowd(pool), crowd(pool)
+    assert len(tries) == 2
+    run(pool.close())
 
 
 @pytest.mark.parametrize("changing", [False, True])

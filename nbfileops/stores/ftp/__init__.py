@@ -17,7 +17,9 @@ from nbfileops.stores.pooled import PooledStore, machine, unreachable
 
 
 class FtpStore(PooledStore[FtpSession]):
-    abilities = Abilities(rename=True, keeps_time=True, links=True, forbidden="\0\r\n")
+    abilities = Abilities(
+        rename=True, keeps_time=True, links=True, forbidden="\0\r\n", read_may_remove=True
+    )
 
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         super().__init__(address, account, timeout)

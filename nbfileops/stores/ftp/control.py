@@ -7,9 +7,9 @@ import socket
 import ssl
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 
 from nbfileops.stores.errors import error
+from nbfileops.stores.process import cached_property
 
 BATCH = 100  # Commands sent before their replies are read; few enough for any socket's buffer.
 
@@ -166,10 +166,8 @@ class Control(ftplib.FTP):
         return b"".join(iter(lambda: data.recv(1 << 16), b"")), self.end()
 
     def hang_up(self) -> None:
-        for each in filter(None, (self.data, self.sock)):
-            with suppress(OSError):
-                # That of a TLS socket would let a call still under way go on unencrypted.
-                socket.socket.shutdown(each, socket.SHUT_RDWR)
+        if self.sock:
+            _shut_down(self.sock)
         self._close_data()
         self.close()
 
@@ -204,4 +202,11 @@ class Control(ftplib.FTP):
     def _close_data(self) -> None:
         data, self.data = self.data, None
         if data:
+            _shut_down(data)  # A forked child may hold the socket too, which keeps it open.
             data.close()
+
+
+def _shut_down(sock: socket.socket) -> None:
+    with suppress(OSError):
+        # That of a TLS socket would let a call still under way go on unencrypted.
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)

@@ -5,7 +5,6 @@ import netrc
 import os
 import re
 import ssl
-from functools import cached_property
 from pathlib import Path
 
 from nbfileops.stores.accounts import Account
@@ -13,6 +12,7 @@ from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.ftp.control import Control, carried, said
 from nbfileops.stores.pooled import user_name
+from nbfileops.stores.process import cached_property
 from nbfileops.stores.prompts import Question, ask
 from nbfileops.stores.secrets import remember
 

@@ -2,8 +2,9 @@
 
 import ftplib
 import re
+from collections import Counter
+from contextlib import suppress
 from datetime import UTC
-from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from nbfileops.stores.contract import ListQuery, Page, Store
@@ -12,10 +13,12 @@ from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.ftp.control import Control, carried, said
 from nbfileops.stores.ftp.lines import Item, parse_facts, parse_list, parse_time, split
 from nbfileops.stores.pooled import parent, uncarried, unlistable
+from nbfileops.stores.process import cached_property
 
 PAGE = 1000  # Files whose times are asked for one by one.
 _PATTERN = re.compile(r"[*?\[\]{}\\]")
 
+_NO_NAMES = {b".", b".."}
 _LINK_MODE = 0o777
 _MISSING = re.compile("no such|not found|not exist|cannot find", re.I)
 
@@ -26,7 +29,7 @@ class Lookup:
         zone = store.account.get("timezone")
         self.zone = ZoneInfo(zone) if zone else UTC  # Of the times that the server gives and takes.
         self._has_facts = "MLST" in control.features
-        self._takes_options = True
+        self._failed_options: Counter[str] = Counter()
         self._has_answered = False  # It has described some file, so its "no" means something.
         self._cut_short = ""  # What it said of a listing that it did not finish.
 
@@ -77,10 +80,8 @@ class Lookup:
 
     def _own_line(self, path: str) -> Item | None:
         """What LIST says of one name that is no folder. A server may take it for a pattern."""
-        name = path.rpartition("/")[2].encode()
-        items = self._ask_list(path) or []
-        own = (item for item in items if item.name in (name, f"/{path}".encode()))
-        return next((item._replace(name=name) for item in own), None)
+        lines = (_line_of(path, self._ask_list(each) or []) for each in _spellings(path))
+        return next(filter(None, lines), None)
 
     def _ask_list(self, path: str) -> list[Item] | None:
         """Empty if the server has nothing of that name; None if it will not say."""
@@ -137,6 +138,8 @@ class Lookup:
         if (size := self.size(path)) is None:
             return None
         modified = parse_time((control.ask(f"MDTM {name}") or "")[4:])
+        if modified is None and "MDTM" in control.features and self.size(path) is None:
+            return None  # It went between the two questions.
         return self._entry(path, Item(b"", "file", size, modified))
 
     def _has_true_size(self, path: str, facts: Item) -> bool:
@@ -152,22 +155,24 @@ class Lookup:
         except (FileNotFoundError, NotADirectoryError):
             return None
         # A large folder is not read whole for each name that is missing from it.
-        is_trusted = self._has_answered and not may_exist and not _PATTERN.search(path)
-        if is_trusted and self._is_surely_missing(path):
+        if self._has_answered and not may_exist and self._is_surely_missing(path):
             return None
         name = path.removeprefix(folder).encode()
-        items, gaps = self._items(folder)
+        items, gaps = self._items(folder, name)
         found = self._entries(folder, [item for item in items if item.name == name and item.kind])
         if gaps and not (found or may_exist or self._is_surely_missing(path)):
             raise gaps[0]
         return found[0] if found else None
 
     def _is_surely_missing(self, path: str) -> bool:
-        if not self.control.is_vsftpd:
+        spellings = _spellings(path)
+        if self.control.is_vsftpd:
+            # It lists a folder that it may not enter as empty, but shows that folder for a pattern.
+            spellings = [f"{_with_wildcards(path)}*"]
+        elif len(spellings) == 1:
             return self._ask_list(path) == []
-        # It lists a folder that it may not enter as empty, but shows that folder for a pattern.
-        items, name = self._ask_list(f"{path}*"), path.rpartition("/")[2].encode()
-        return items is not None and all(item.name != name for item in items)
+        listings = map(self._ask_list, spellings)
+        return all(items is not None and not _line_of(path, items) for items in listings)
 
     def _must_enter(self, folder: str) -> None:
         if self.enter(folder):
@@ -186,7 +191,7 @@ class Lookup:
         items, gaps = self._items(folder)
         wanted, failures = [], [(folder, gap) for gap in gaps]
         for item in items:
-            if item.kind is None or item.name in (b".", b".."):
+            if item.kind is None or item.name in _NO_NAMES:
                 continue
             try:
                 name = item.name.decode()
@@ -203,10 +208,17 @@ class Lookup:
                 failures.append((folder + name, refusal))
         return wanted, failures
 
-    def _items(self, folder: str) -> tuple[list[Item], list[FileOpsError]]:
-        """With the reasons why there may be more."""
+    def _items(self, folder: str, sought: bytes = b"") -> tuple[list[Item], list[FileOpsError]]:
+        """With the reasons why there may be more.
+
+        Nothing marks the end of a listing, and servers confirm one that was cut on its way. So
+        it is compared with a listing in another form, whose lines end at other places.
+        """
         self._cut_short = ""
-        items, unread = self._read_listing(folder)
+        items, unread, witnessed = self._read_listing(folder, sought)
+        if not (unread or self._cut_short or witnessed in (None, _names(items))):
+            items, unread, _ = self._read_listing(folder, sought)
+            self._check_complete(folder, items, witnessed or set())
         gaps = [f"has a line of no known form: {said(each.decode('latin-1'))!r}" for each in unread]
         if self._cut_short:
             gaps.append(
@@ -216,18 +228,37 @@ class Lookup:
         url = self.store.url(folder)
         return items, [error("store_error", f"The listing of {url} {gap}.") for gap in gaps]
 
-    def _read_listing(self, folder: str) -> tuple[list[Item], list[bytes]]:
-        """Of the folder that was entered last; an argument might be taken for a pattern."""
+    def _check_complete(self, folder: str, items: list[Item], witnessed: set[bytes]) -> None:
+        """A name that was there before this listing, and is there after it, must be in it."""
+        listed = _names(items)
+        for raw in sorted(witnessed - listed):
+            # Some servers hide dot files in one form only, and spaces may be lost to padding.
+            if raw.startswith(b".") or raw.strip() in listed:
+                continue
+            with suppress(UnicodeDecodeError, FileOpsError):
+                path = folder + raw.decode()
+                if self._described(path, self._facts(path)):
+                    raise ConnectionError("the listing ended early")
+
+    def _read_listing(
+        self, folder: str, sought: bytes
+    ) -> tuple[list[Item], list[bytes], set[bytes] | None]:
+        """The items, the lines that could not be read, and the names in the other form, if any.
+
+        It is of the folder that was entered last; an argument might be taken for a pattern.
+        """
         if not self._has_facts:
-            return parse_list(self._list(folder))
+            found, unread = parse_list(self._list(folder))
+            return found, unread, None if sought in _names(found) else self._bare_names(folder)
         lines = split(self._fetch("MLSD", folder))
         parsed = [parse_facts(line) for line in lines]
         items = {item.name: item for item in parsed if item}
         # Many servers' facts describe what a link points to, and a delete would go through it.
         try:
-            listed, _ = parse_list(self._list(folder))
+            listed, strange = parse_list(self._list(folder))
+            witnessed = None if strange else _names(listed)
         except ftplib.error_perm:
-            listed = []
+            listed, witnessed = [], None
         for item in listed:
             told = items.get(item.name)
             if item.kind == "link" or (told and item.kind is None):
@@ -235,18 +266,27 @@ class Lookup:
             elif told and told.size is None:
                 items[item.name] = told._replace(size=item.size)
         unread = [line for line, item in zip(lines, parsed, strict=True) if item is None]
-        return list(items.values()), unread
+        return list(items.values()), unread, witnessed
 
-    def _list(self, folder: str) -> bytes:
+    def _bare_names(self, folder: str) -> set[bytes] | None:
+        try:
+            lines = split(self._list(folder, "NLST"))
+        except (ftplib.error_perm, ftplib.error_temp) as refusal:
+            if not str(refusal).startswith(("5", "450")):
+                raise
+            return None
+        return {line.removesuffix(b"/").rpartition(b"/")[2] for line in lines} - _NO_NAMES
+
+    def _list(self, folder: str, verb: str = "LIST") -> bytes:
         """With dot files. A server that takes -a for a name refuses it, or finds nothing."""
-        if self._takes_options:
+        if self._failed_options[verb] < 2:  # Once may have been a listing cut to nothing.
             try:
-                if (listing := self._fetch("LIST -a", folder)) or self.control.is_vsftpd:
+                if (listing := self._fetch(f"{verb} -a", folder)) or self.control.is_vsftpd:
                     return listing
             except ftplib.error_perm:
                 pass
-        listing = self._fetch("LIST", folder)
-        self._takes_options &= not listing
+        listing = self._fetch(verb, folder)
+        self._failed_options[verb] += bool(listing)
         return listing
 
     def _fetch(self, command: str, folder: str) -> bytes:
@@ -255,13 +295,15 @@ class Lookup:
         except (ftplib.error_perm, ftplib.error_temp) as refusal:
             if re.match(r"[45]50.*(no files found|directory (is )?empty)", str(refusal), re.I):
                 return b""
-            if command == "LIST -a" and str(refusal).startswith("450"):
+            if command in ("LIST -a", "NLST -a") and str(refusal).startswith("450"):
                 return b""
             raise
         if "failed to open directory" in verdict:  # vsftpd calls that a success.
             raise self._denied(folder)
         if cut := re.search("Output truncated.*", verdict):  # And so does Pure-FTPd with this.
             self._cut_short = said(cut[0])
+        if listing and not listing.endswith(b"\r\n" if b"\r\n" in listing else b"\n"):
+            raise ConnectionError("the listing ended in the middle of a line")
         return listing
 
     def _entries(self, folder: str, items: list[Item]) -> list[Entry]:
@@ -304,3 +346,24 @@ class Lookup:
     def _splits_at_backslash(self) -> bool:
         """Then the name `..\\x` would lead out of its folder."""
         return self.control.ask("CWD /.\\.") is not None
+
+
+def _names(items: list[Item]) -> set[bytes]:
+    return {item.name for item in items} - _NO_NAMES
+
+
+def _spellings(path: str) -> list[str]:
+    """Arguments of which one makes LIST show this name, whether or not it takes patterns."""
+    return list(dict.fromkeys([path, _with_wildcards(path), _PATTERN.sub("?", path)]))
+
+
+def _with_wildcards(path: str) -> str:
+    """With ? for each character of its last part that a pattern could not hold."""
+    folder, slash, name = path.rpartition("/")
+    return folder + slash + _PATTERN.sub("?", name)
+
+
+def _line_of(path: str, items: list[Item]) -> Item | None:
+    name = path.rpartition("/")[2].encode()
+    own = (item for item in items if item.name in (name, f"/{path}".encode()))
+    return next((item._replace(name=name) for item in own), None)

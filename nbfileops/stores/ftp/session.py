@@ -8,6 +8,8 @@ from nbfileops.stores.ftp.control import Control
 from nbfileops.stores.ftp.lookup import Lookup
 from nbfileops.stores.pooled import CHUNK, Reader, Session, Writer, check_moved, parent
 
+SENDS_AHEAD = 16 << 20  # More than the sockets at both ends hold.
+
 
 class FtpSession(Session):
     def __init__(self, store: Store, control: Control) -> None:
@@ -55,6 +57,8 @@ class FtpSession(Session):
         except (ftplib.error_perm, ftplib.error_temp) as refusal:
             if not str(refusal).startswith(("5", "451")):  # Pure-FTPd gives 451 for any cause.
                 raise
+            if self.stat(source, False) is None:  # Another program was quicker.
+                raise self.store.not_found(source) from None
             in_the_way = self.stat(target, False)
             if in_the_way and overwrite and in_the_way.type != "folder":
                 self.replace_in_steps(source, target)
@@ -122,7 +126,7 @@ class _Reader(Reader):
             self._offset += len(piece)
         if self._offset < goal:
             self._control.end()
-            self._check_unchanged()
+            self._session.store.check_version(self.entry.path, self._live(), self.entry)
             raise ConnectionError("the transfer ended early")
         if self._offset == self._end:
             is_longer = self._end == self.entry.size and self._data.recv(1)
@@ -135,13 +139,21 @@ class _Reader(Reader):
             self.done = True
         return b"".join(pieces)[max(self._start - first, 0) :]
 
+    def can_reopen(self) -> bool:
+        return self.entry.size - self._offset > SENDS_AHEAD
+
     def close(self) -> None:
         self._control.break_off()
 
     def _check_unchanged(self) -> None:
-        live = self._session.stat(self.entry.path, True)
-        if live is None or not live.same_version(self.entry):
+        """Some servers remove a file once they have sent it, so a missing one is no change."""
+        live = self._live()
+        self.is_gone = live is None
+        if live and not live.same_version(self.entry):
             raise self._session.store.changed(self.entry.path)
+
+    def _live(self) -> Entry | None:
+        return self._session.stat(self.entry.path, True)
 
 
 class _Writer(Writer):

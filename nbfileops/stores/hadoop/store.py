@@ -139,8 +139,10 @@ class HadoopStore(Store):
         entry = self.check_version(path, found.entry, expected)
         end = entry.size if length is None else min(entry.size, start + length)
 
-        async def check_unchanged() -> None:
+        async def check_unchanged(*, all_came: bool) -> None:
             now = await self.status(path)
+            if now is None and all_came:  # These bytes may be all that is left of it.
+                return
             if now is None or now.inode != found.inode or not now.entry.same_version(entry):
                 raise self.changed(path) from None
 
@@ -156,9 +158,9 @@ class HadoopStore(Store):
                             last += data  # Held back until the version is sure.
             except FileOpsError as fault:
                 if fault.code not in ("timeout", "source_changed"):
-                    await check_unchanged()  # A file that was replaced has lost its blocks.
+                    await check_unchanged(all_came=False)  # A replaced file has lost its blocks.
                 raise
-            await check_unchanged()
+            await check_unchanged(all_came=offset == max(start, end))
             if offset != max(start, end):
                 raise error(
                     "connection_failed",
@@ -211,11 +213,11 @@ class HadoopStore(Store):
                 raise
             if STRANDED in refusal.message:  # No cause matters more than where the old file is.
                 raise
+            if not await self.stat(source):
+                raise self.not_found(source) from None
             there = await self.stat(target)
             if there and (there.type == "folder" or not overwrite or source == target):
                 raise self.exists(target) from None
-            if not await self.stat(source):
-                raise self.not_found(source) from None
             await self.folder_status(parent(target))
             if "encryption zone" in refusal.message or "nameservice" in refusal.message:
                 raise self.unsupported("rename across encryption zones or name services") from None

@@ -98,13 +98,15 @@ class Service:
             if "RecoveryInProgress" in str(refusal) or self.has_open_block(path):
                 raise FileExistsError(path) from None
             return self.delete(path)  # A file that we may not write can still be ours to remove.
+        deleted = False
         try:
-            return self.delete(path)
-        except Exception:
-            with suppress(Exception):
-                lease.close()
-                self.client.set_times(path, before.modification_time, before.access_time)
-            raise
+            deleted = self.delete(path)
+        finally:
+            if not deleted:  # The lease follows a file that another program has renamed.
+                with suppress(Exception):
+                    lease.close()
+                    self.client.set_times(path, before.modification_time, before.access_time)
+        return deleted
 
 
 def serve(folder: str) -> None:

@@ -28,7 +28,8 @@ class FsspecReader(Reader):
             is_longer = self._offset == self.entry.size and self._take(1)
             self.close()
             now = session.stat(path, True)
-            if now is None or not now.same_version(self.entry):
+            all_came = self._offset >= self._end  # They may be all that is left of the file.
+            if not (now.same_version(self.entry) if now else all_came):
                 raise session.store.changed(path)
             if is_longer or (wanted and self._offset != self._end):
                 message = f"{session.store.url(path)} is not as long as its store says. Try again."

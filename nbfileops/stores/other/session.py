@@ -21,6 +21,7 @@ from nbfileops.stores.other.faults import hidden_fault
 from nbfileops.stores.other.files import FsspecReader, FsspecWriter
 from nbfileops.stores.other.protocols import has, has_single_remove
 from nbfileops.stores.pooled import Reader, Session, Writer
+from nbfileops.stores.process import in_forked_child
 
 if TYPE_CHECKING:
     from nbfileops.stores.other import FsspecStore
@@ -28,6 +29,14 @@ if TYPE_CHECKING:
 SLOWEST = 200_000  # Bytes a second that a call which carries data is given, beyond the timeout.
 _CHAINED = re.compile(r"::[A-Za-z][\w+.-]+://")
 _MEMORY = threading.RLock()  # All instances of memory:// share one unguarded dict.
+
+
+def _renew_lock() -> None:
+    global _MEMORY
+    _MEMORY = threading.RLock()
+
+
+in_forked_child(_renew_lock)
 
 
 class FsspecSession(Session):
@@ -154,6 +163,8 @@ class FsspecSession(Session):
             raise self.store.unsupported("rename from one server to another")
         with _MEMORY if self._in_memory else nullcontext():
             there = self.stat(target, False)
+            if there and not self.stat(source, False):  # Another program was quicker.
+                raise self.store.not_found(source)
             if there is None:
                 self._move(source, target)
             elif overwrite and there.type != "folder":

@@ -20,6 +20,7 @@ class SftpStore(PooledStore[SftpSession]):
         create_if_absent=True,
         keeps_time=True,
         links=True,
+        read_may_remove=True,
         concurrency=CONNECTIONS * CHANNELS,
     )
 

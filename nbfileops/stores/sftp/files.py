@@ -34,7 +34,9 @@ class SftpReader(Reader):
     ) -> None:
         self._session, self._wire, self._path = session, session.wire, path
         self._name = session.name(path)
-        self._handle = self._open(expected)
+        self._open(expected, is_range=bool(start) or length is not None)
+        if self.is_gone:
+            start, length = 0, None
         size = self.entry.size
         self._end = size if length is None else min(size, start + length)
         self._next = start
@@ -65,27 +67,50 @@ class SftpReader(Reader):
             self.done = True
         return b"".join(blocks)
 
+    def can_reopen(self) -> bool:
+        return not self._name_is_gone()
+
     def close(self) -> None:
         wire = self._wire
         wire.ignore(*(request for request, _, _ in self._asked), *self._checks)
         wire.ignore(wire.send(Packet.CLOSE, self._handle))
         wire.flush()
 
-    def _open(self, expected: Entry | None) -> bytes:
+    def _open(self, expected: Entry | None, is_range: bool) -> None:
+        """Some servers remove a file as it is opened. Then the handle is all that is left of it."""
         wire, store, path = self._wire, self._session.store, self._path
         fields = self._name, word(sftp.READ), word(0)
         looking = wire.send(Packet.STAT, self._name)
         # Opening a pipe would hang, so only what was listed as a file is opened unseen.
         opening = wire.send(Packet.OPEN, *fields) if expected and expected.type == "file" else None
+        seen = None
         try:
-            self.entry = store.check_version(path, self._session.entry(path, looking), expected)
+            seen = self._session.entry(path, looking)
+            self.entry = store.check_version(path, seen, expected)
         except (StatusError, FileOpsError):
             if opening is not None:
                 with suppress(StatusError):
-                    wire.ask(Packet.CLOSE, string(wire.reply(opening).string()))
+                    self._handle = string(wire.reply(opening).string())
+                    if self._name_is_gone() and (entry := self._open_entry() or seen):
+                        self.entry, self.is_gone = entry, True
+                        return
+                    wire.ask(Packet.CLOSE, self._handle)
             raise
         opened = wire.ask(Packet.OPEN, *fields) if opening is None else wire.reply(opening)
-        return string(opened.string())
+        self._handle = string(opened.string())
+        # The first read of a small file ends with a look at its name anyway.
+        self.is_gone = (is_range or self.entry.size > CHUNK) and self._name_is_gone()
+
+    def _name_is_gone(self) -> bool:
+        with suppress(StatusError):
+            return self._session.stat(self._path, True) is None
+        return False
+
+    def _open_entry(self) -> Entry | None:
+        """As the handle has it, if the server tells."""
+        with suppress(StatusError):
+            return self._session.entry(self._path, self._wire.send(Packet.FSTAT, self._handle))
+        return None
 
     def _ask(self, offset: int, count: int) -> tuple[int, int, int]:
         return self._wire.send(Packet.READ, self._handle, pack(">QI", offset, count)), offset, count
@@ -114,7 +139,9 @@ class SftpReader(Reader):
         if self._checks:
             with suppress(StatusError):
                 beyond = self._data(self._checks.pop())
-        if beyond or live is None or not live.same_version(self.entry):
+        self.is_gone |= live is None
+        live = live or self._open_entry() or self.entry
+        if beyond or not live.same_version(self.entry):
             raise self._session.store.changed(self._path)
 
 

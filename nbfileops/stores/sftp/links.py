@@ -9,6 +9,7 @@ from paramiko import Channel, ChannelException, SSHException
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import error
+from nbfileops.stores.pool import FIRST_PAUSE
 from nbfileops.stores.pooled import user_name
 from nbfileops.stores.sftp.config import Host, find_host
 from nbfileops.stores.sftp.host_keys import KnownHosts
@@ -83,6 +84,7 @@ class Links:
         self._address, self._account, self._timeout = address, account, timeout
         self.limit: int = account.get("max_connections", CONNECTIONS)
         self._allowed = self.limit
+        self._refused_at = 0.0
         self._links: list[Link] = []
         self._seats = threading.Condition()
         self._connecting = threading.Lock()  # One login at a time: one question, one refusal.
@@ -91,6 +93,12 @@ class Links:
 
     def open(self) -> tuple[Link, Wire]:
         """A new channel, on a connection that has room for it."""
+        # A refusal holds for the channels that were asked for together. The pool paces later ones.
+        if time.monotonic() >= self._refused_at + FIRST_PAUSE:
+            with self._seats:
+                self._allowed = self.limit
+                for each in self._links:
+                    each.room = CHANNELS
         while True:
             link, is_new = self._seat()
             try:
@@ -109,6 +117,7 @@ class Links:
                         f"{link.host} took the login, but {cause}. Tell the server's owner.",
                     ) from None
                 link.room = min(link.room - 1, link.used)
+                self._refused_at = time.monotonic()
 
     def _seat(self) -> tuple[Link, bool]:
         if link := self._free_seat():
@@ -128,6 +137,7 @@ class Links:
                 link = Link(self._connect(self._host(), is_jump=False), self._seats)
             except Exception:
                 self._allowed = len(self._links) or self.limit
+                self._refused_at = time.monotonic()
                 raise
             with self._seats:
                 link.used = 1

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property
 
 from nbfileops.stores.contract import ListQuery, Page, Store, WriteOptions
 from nbfileops.stores.entries import EPOCH, Entry, Kind, to_batch, weak_etag
@@ -19,6 +18,7 @@ from nbfileops.stores.pooled import (
     uncarried,
     unlistable,
 )
+from nbfileops.stores.process import cached_property
 from nbfileops.stores.sftp.files import BLOCK, SftpReader, SftpWriter
 from nbfileops.stores.sftp.links import Link
 from nbfileops.stores.sftp.wire import Attributes, Code, Packet, StatusError, Wire, string, word
@@ -107,6 +107,8 @@ class SftpSession(Session):
             # A plain rename must refuse an existing target, but not every server's does.
             if overwrite or not (self.link.is_openssh and is_staged(source)):
                 old = self.stat(target, False)
+                if old and not self.stat(source, False):  # Another program was quicker.
+                    raise self.store.not_found(source)
                 if old and overwrite and old.type != "folder":
                     self.replace_in_steps(source, target)
                     return
@@ -197,11 +199,11 @@ class SftpSession(Session):
         self, source: str, target: str, overwrite: bool, refusal: StatusError
     ) -> Exception:
         """Servers give one code for most causes."""
+        if self.stat(source, False) is None:
+            return self.store.not_found(source)
         old = self.stat(target, False)
         if old and (old.type == "folder" or not overwrite):
             return self.store.exists(target)
-        if self.stat(source, False) is None:
-            return self.store.not_found(source)
         if self.stat(parent(target), True) is None:
             return self.store.not_found(parent(target))
         if refusal.code in (Code.FAILURE, Code.UNSUPPORTED) and parent(source) != parent(target):

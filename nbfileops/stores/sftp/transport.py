@@ -1,6 +1,7 @@
 """One SSH connection, up to the point where the server has proved who it is."""
 
 import logging
+import os
 import re
 import socket
 import subprocess
@@ -38,6 +39,7 @@ class Socket:
         sock.settimeout(timeout)
         self._socket, self._buffer, self._at = sock, b"", 0
         self._closed = False
+        self._pid = os.getpid()  # paramiko's exit hook closes connections in a forked child too.
 
     def settimeout(self, timeout: float) -> None:
         """Ignored: paramiko polls only to notice `close`, which wakes it here."""
@@ -56,6 +58,8 @@ class Socket:
             raise EOFError from None
 
     def close(self) -> None:
+        if os.getpid() != self._pid:
+            return
         self._closed = True
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
@@ -83,6 +87,8 @@ class Command(Socket):
             )
 
     def close(self) -> None:
+        if os.getpid() != self._pid:
+            return
         with suppress(ValueError), self._errors:  # It is closed already.
             self._errors.seek(0)
             self.complaint = self._errors.read(300).decode(errors="replace").strip()

@@ -27,6 +27,7 @@ class Packet(IntEnum):
     READ = 5
     WRITE = 6
     LSTAT = 7
+    FSTAT = 8
     SETSTAT = 9
     FSETSTAT = 10
     OPENDIR = 11

@@ -1,15 +1,22 @@
 """Windows and Samba shares, over SMB 2 and 3."""
 
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
 from fsspec.config import conf
 from smbclient import register_session
 from smbclient._pool import get_smb_tree
 from smbprotocol.tree import TreeConnect
 
-from nbfileops.stores.addresses import DEFAULT_PORTS
+from nbfileops.stores.accounts import Account
+from nbfileops.stores.addresses import DEFAULT_PORTS, Address
 from nbfileops.stores.contract import Abilities, Removed, Upload, WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.local import WINDOWS_FORBIDDEN
+from nbfileops.stores.pool import Line
 from nbfileops.stores.pooled import PooledStore, machine, parent, user_name
 from nbfileops.stores.prompts import Question, ask
 from nbfileops.stores.secrets import remember
@@ -17,12 +24,17 @@ from nbfileops.stores.smb import faults, names
 from nbfileops.stores.smb.connections import Connections
 from nbfileops.stores.smb.session import SmbSession
 
+T = TypeVar("T")
+
+LOCK_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)  # Seconds between tries for a file in use.
+
 
 class SmbStore(PooledStore[SmbSession]):
     abilities = Abilities(
         rename=True,
         create_if_absent=True,
         conditional_remove=True,
+        claims=True,
         keeps_time=True,
         time_step=1e-6,
         links=True,
@@ -30,7 +42,11 @@ class SmbStore(PooledStore[SmbSession]):
         forbidden=WINDOWS_FORBIDDEN,
         concurrency=4,  # Desktop Windows serves twenty connections in all.
     )
-    _typed_password: str | None = None
+
+    def __init__(self, address: Address, account: Account, timeout: float) -> None:
+        super().__init__(address, account, timeout)
+        self._typed_password: str | None = None
+        self._claims: dict[int, tuple[Line[SmbSession], Any]] = {}  # Open files, by entry's id.
 
     @property
     def port(self) -> int:
@@ -74,16 +90,41 @@ class SmbStore(PooledStore[SmbSession]):
         names.check(self.address.root, path)  # Before any of its parents is made.
         await super().make_folder(path)
 
+    @asynccontextmanager
+    async def claim(self, entry: Entry) -> AsyncIterator[None]:
+        """The file stays open on a connection that meanwhile serves other calls."""
+        opening = self.guarded(entry.path, lambda session: session.claim(entry.path, entry))
+        line, file = self._claims[id(entry)] = await _when_free(lambda: self.pool.begin(opening))
+        self.pool.release(line)
+        try:
+            yield
+        finally:
+            if self._claims.pop(id(entry), None):
+                with suppress(FileOpsError):
+                    await self._on_line(line, entry.path, lambda _: file.close())
+
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
-        await self.call(path, lambda session: session.unlink(path, expected))
+        if claim := self._claims.pop(id(expected), None):
+            line, file = claim
+            await self._on_line(line, path, lambda session: session.unlink_claimed(path, file))
+        else:
+            await _when_free(
+                lambda: self.call(path, lambda session: session.unlink(path, expected))
+            )
         return Removed()
+
+    async def _on_line(
+        self, line: Line[SmbSession], path: str, action: Callable[[SmbSession], None]
+    ) -> None:
+        await self.pool.visit(line, self.guarded(path, action))
 
     async def rename(
         self, source: str, target: str, *, overwrite: bool, expected: Entry | None = None
     ) -> None:
-        await self.publish(
-            source, lambda session: session.publish(source, target, overwrite, expected)
-        )
+        def rename(session: SmbSession) -> None:
+            session.publish(source, target, overwrite, expected)
+
+        await _when_free(lambda: self.publish(source, rename))
 
     async def identity(self, path: str) -> str:
         folder = path if path.endswith("/") else parent(path)
@@ -125,3 +166,15 @@ class SmbStore(PooledStore[SmbSession]):
                 "Give it in an account, as password or password_env.",
             )
         return user, password
+
+
+async def _when_free(action: Callable[[], Awaitable[T]]) -> T:
+    """Another program that moves the same file holds it only for a moment."""
+    for pause in LOCK_PAUSES:
+        try:
+            return await action()
+        except FileOpsError as fault:
+            if fault.code != "file_in_use":
+                raise
+        await asyncio.sleep(pause)
+    return await action()

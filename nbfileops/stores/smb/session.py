@@ -1,7 +1,7 @@
 """One login to a share. Paths go through smbclient, which follows DFS referrals."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -109,7 +109,7 @@ class SmbSession(Session):
         names.check(self._store.address.root, target, new=True)
         if overwrite:  # Samba would replace a file that somebody is writing.
             self._check_not_in_use(target, share="rd")
-        with self._held(source, expected) as file:
+        with _closing(self.claim(source, expected)) as file:
             name = self._new_name(file, source, target)
             self.changing = True
             try:
@@ -120,7 +120,27 @@ class SmbSession(Session):
                 samba.respell(file, name)
 
     def unlink(self, path: str, expected: Entry | None = None) -> None:
-        with self._held(path, expected) as file:
+        self.unlink_claimed(path, self.claim(path, expected))
+
+    def claim(self, path: str, expected: Entry | None) -> SMBRawIO:
+        """That version of a file or link, which nobody else can write, rename or remove now.
+
+        A handle follows its file, so a second holder would act on it under its new name.
+        """
+        file = self._file(path, Access.DELETE | LOOK, ITSELF, share="r")
+        file.open()
+        try:
+            self._store.check_version(path, self._describe(path, file.fd), expected)
+            # Samba finds a file first and locks it then, so it may have lost its name in between.
+            if self.stat(path, False) is None:
+                raise self._store.not_found(path)
+        except (FileOpsError, *REFUSALS):
+            file.close()
+            raise
+        return file
+
+    def unlink_claimed(self, path: str, claimed: SMBRawIO) -> None:
+        with _closing(claimed) as file:
             try:
                 self._delete(file)
             except SMBResponseException as refusal:
@@ -160,25 +180,10 @@ class SmbSession(Session):
         name = "\\".join(["", "", address.host, address.bucket, *filter(None, path.split("/"))])
         return SMBRawIO(name, mode, share, access, create_options=options, **self._login)
 
-    @contextmanager
-    def _opened(self, path: str, access: int, options: int, share: str = "rwd") -> Iterator[Open]:
-        file = self._file(path, access, options, share=share)
+    def _opened(self, path: str, access: int, options: int) -> AbstractContextManager[Open]:
+        file = self._file(path, access, options)
         file.open()
-        try:
-            yield file.fd
-        except TimeoutError:
-            raise  # Closing would only wait as long again.
-        except Exception:
-            file.close()
-            raise
-        file.close()
-
-    @contextmanager
-    def _held(self, path: str, expected: Entry | None) -> Iterator[Open]:
-        """That version of a file or link, with nobody writing to it until it is let go."""
-        with self._opened(path, Access.DELETE | LOOK, ITSELF, share="rd") as file:
-            self._store.check_version(path, self._describe(path, file), expected)
-            yield file
+        return _closing(file)
 
     def _delete(self, file: Open) -> None:
         deleting = FileDispositionInformation()
@@ -275,3 +280,15 @@ class SmbSession(Session):
                 rights = wire.query(old, wire.SECURITY, 0, wire.DACL)
             with self._opened(staged, Access.WRITE_DAC, FILE) as new:
                 wire.change(new, wire.SECURITY, 0, rights, wire.DACL)
+
+
+@contextmanager
+def _closing(file: SMBRawIO) -> Iterator[Open]:
+    try:
+        yield file.fd
+    except TimeoutError:
+        raise  # Closing would only wait as long again.
+    except Exception:
+        file.close()
+        raise
+    file.close()
