@@ -11,7 +11,7 @@ NOTICE = "<!-- Written by `make docs`. Edit docs/generate.py or the code that it
 
 TESTED_AGAINST = {
     "local": "Linux; Windows paths by parsing only",
-    "s3": "MinIO, moto",
+    "s3": "MinIO, Garage, moto",
     "azure": "Azurite; a stub for Data Lake and copies",
     "gcs": "A stub of the JSON API; gcp-storage-emulator in part",
     "sftp": "OpenSSH, asyncssh",

@@ -6,6 +6,7 @@ RIGS = {
     "local": "local.LocalRig",
     "moto": "s3.MotoRig",
     "minio": "s3.MinioRig",
+    "garage": "s3.GarageRig",
     "azurite": "azure.AzuriteRig",
     "gcs": "gcs.GcsRig",
     "asyncssh": "sftp.AsyncsshRig",

@@ -17,6 +17,11 @@ from tests.rigs.http_stub import Answer, HttpStub, Refused
 ACCOUNT, CONTAINER = "stubaccount", "lake"
 TOKEN = "access-token-of-the-stub"
 PRINCIPAL = {"tenant_id": "a-tenant", "client_id": "an-id", "client_secret": "a-client-secret"}
+NEW_ACCESS = {
+    "x-ms-owner": "writer",
+    "x-ms-group": "all",
+    "x-ms-acl": "user::rw-,group::r--,other::---",
+}
 _versions = count(1)
 
 
@@ -30,6 +35,7 @@ class Blob:
     data: bytes = b""
     headers: dict = field(default_factory=dict)
     is_directory: bool = False
+    access: dict = field(default_factory=lambda: dict(NEW_ACCESS))
     etag: str = field(default_factory=lambda: f"0x{next(_versions):X}")
     modified: str = field(default_factory=lambda: formatdate(usegmt=True))
 
@@ -78,6 +84,14 @@ class AzureStub(HttpStub):
                 return self._list(call.query)
             case "GET", "properties":
                 return Answer(headers={"x-ms-is-hns-enabled": str(self.hierarchical).lower()})
+            case "HEAD", None if call.query.get("action") == "getAccessControl":
+                return Answer(headers=self._blob(name).access)
+            case "PATCH", None if call.query.get("action") == "setAccessControl":
+                if "x-ms-owner" in call.headers and not login.startswith("SharedKey "):
+                    raise refused(403, "AuthorizationPermissionMismatch")
+                given = {key: call.headers[key] for key in NEW_ACCESS if key in call.headers}
+                self._blob(name).access.update(given)
+                return Answer()
             case "GET" | "HEAD", None:
                 return self._get(self._blob(name), call)
             case "DELETE", None:
@@ -127,6 +141,7 @@ class AzureStub(HttpStub):
         headers |= {"x-ms-blob-type": "BlockBlob", **blob.headers}
         if self.hierarchical:
             headers["x-ms-resource-type"] = "directory" if blob.is_directory else "file"
+            headers["x-ms-permissions"] = "rw-r-----"
         if blob.is_directory:
             headers["x-ms-meta-hdi_isfolder"] = "true"
         if not (span := re.fullmatch(r"bytes=(\d+)-(\d*)", call.headers.get("x-ms-range", ""))):
@@ -159,7 +174,9 @@ class AzureStub(HttpStub):
         headers = {
             header.removeprefix("x-ms-blob-"): value
             for header, value in call.headers.items()
-            if header.startswith(("x-ms-meta-", "x-ms-blob-content-", "x-ms-blob-cache-"))
+            if header.startswith(
+                ("x-ms-meta-", "x-ms-blob-content-", "x-ms-blob-cache-", "x-ms-encryption-scope")
+            )
         }
         is_directory = self.hierarchical and "x-ms-meta-hdi_isfolder" in headers
         self.put(name, data, headers, is_directory)

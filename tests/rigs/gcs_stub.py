@@ -46,6 +46,12 @@ def hashes(data):
     }
 
 
+def _key(name):
+    if name and "/cryptoKeyVersions/" in name:
+        raise refused(400, "invalid", "Malformed Cloud KMS crypto key.")
+    return {"kmsKeyName": f"{name}/cryptoKeyVersions/1"} if name else {}
+
+
 class GcsStub(HttpStub):
     def __init__(self, *buckets, **server):
         super().__init__(**server)
@@ -261,7 +267,7 @@ class GcsStub(HttpStub):
                 message = f"Provided {kind} {given[kind]} doesn't match calculated {kind} {true}."
                 raise refused(400, "invalid", message)
         self._require(bucket, name, query.get("ifGenerationMatch"))
-        return as_json(self.put(bucket, name, data, **given))
+        return as_json(self.put(bucket, name, data, **given, **_key(query.get("kmsKeyName"))))
 
     def _rewrite(self, bucket, name, target_bucket, target, query):
         resource, data = self._object(bucket, name, query, "ifSourceGenerationMatch")
@@ -270,9 +276,8 @@ class GcsStub(HttpStub):
         progress = {"kind": "storage#rewriteResponse", "objectSize": str(len(data))}
         if done < len(data):
             return as_json(progress | {"done": False, "rewriteToken": str(done)})
-        kept = {
-            k: resource[k] for k in ("contentType", "contentEncoding", "metadata") if k in resource
-        }
+        kept = {k: v for k, v in resource.items() if k.startswith(("content", "cache", "metadata"))}
+        kept |= _key(query.get("destinationKmsKeyName"))
         copy = self.put(target_bucket, target, data, **kept)
         return as_json(progress | {"done": True, "resource": copy})
 

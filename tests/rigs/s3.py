@@ -1,6 +1,10 @@
-"""moto, which has ACLs and takes any key, and MinIO, which checks signatures and checksums."""
+"""moto, which has ACLs and takes any key, and MinIO, which checks signatures and checksums.
+
+Garage ignores the conditions on writes and deletes.
+"""
 
 import os
+import subprocess
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -16,14 +20,16 @@ KEY, SECRET = "rig-access-key", "rig-secret-key"
 class S3Rig(Rig):
     """`client` is a boto3 client for `endpoint`, and `bucket` the bucket that `url` names."""
 
+    key, secret = KEY, SECRET
+
     def start(self):
         port = free_port()
         self.endpoint = f"http://127.0.0.1:{port}"
         self.bucket = f"{self.name}-bucket"
         self.url = f"s3://{self.bucket}/"
-        self.settings = {"endpoint_url": self.endpoint, "key": KEY, "secret": SECRET}
+        self.settings = {"endpoint_url": self.endpoint, "key": self.key, "secret": self.secret}
         self.serve(port)
-        self.client = boto3.Session(KEY, SECRET, region_name="us-east-1").client(
+        self.client = boto3.Session(self.key, self.secret, region_name="us-east-1").client(
             "s3",
             endpoint_url=self.endpoint,
             config=Config(
@@ -112,3 +118,39 @@ class MinioRig(S3Rig):
         self.spawn(
             [*command, "--certs-dir", self.folder / "certs"], port, env=os.environ | settings
         )
+
+
+class GarageRig(S3Rig):
+    key, secret = "GK" + "1" * 24, "2" * 64  # Garage takes no other form.
+
+    def serve(self, port):
+        program = SERVERS / "garage/bin/garage"
+        if not program.exists():
+            unavailable("Garage")
+        config, rpc = self.folder / "garage.toml", f"127.0.0.1:{free_port()}"
+        config.write_text(
+            f"""
+            metadata_dir = "{self.folder}/meta"
+            data_dir = "{self.folder}/data"
+            db_engine = "sqlite"
+            replication_factor = 1
+            rpc_bind_addr = "{rpc}"
+            rpc_public_addr = "{rpc}"
+            rpc_secret = "{"3" * 64}"
+            [s3_api]
+            s3_region = "us-east-1"
+            api_bind_addr = "127.0.0.1:{port}"
+            """
+        )
+        self.spawn([program, "-c", config, "server"], port)
+
+        def garage(*words):
+            return subprocess.check_output(
+                [program, "-c", config, *words], stderr=subprocess.DEVNULL, text=True
+            )
+
+        node = garage("node", "id", "-q").partition("@")[0]
+        garage("layout", "assign", "-z", "here", "-c", "5G", node)
+        garage("layout", "apply", "--version", "1")
+        garage("key", "import", "--yes", self.key, self.secret)
+        garage("key", "allow", "--create-bucket", self.key)

@@ -14,7 +14,7 @@ from nbfileops.stores.contract import ListQuery, WriteOptions
 from nbfileops.stores.entries import to_entries
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Resolver
-from tests.rigs.s3 import KEY, SECRET
+from tests.rigs.s3 import S3Rig
 
 MIB = 1 << 20
 
@@ -104,7 +104,9 @@ class Front(ThreadingHTTPServer):
 
     def store(self, bucket=None, timeout=30, **settings):
         url = f"s3://{bucket or self.rig.bucket}/"
-        settings = {"endpoint_url": self.endpoint, "key": KEY, "secret": SECRET} | settings
+        login = self.rig or S3Rig
+        own = {"endpoint_url": self.endpoint, "key": login.key, "secret": login.secret}
+        settings = own | settings
         nbfileops.add_account("front", url, **settings)
         return store_at(url, timeout, account="front")
 
@@ -134,7 +136,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         status, headers, body = answer
         self.send_response_only(status)
-        headers = {"Content-Length": str(len(body))} | headers
+        spelled = next((name for name in headers if name.lower() == "content-length"), None)
+        headers = dict(headers)
+        headers["Content-Length"] = headers.pop(spelled, str(len(body)))
         for name, value in headers.items():
             if name.lower() not in ("connection", "transfer-encoding"):
                 self.send_header(name, value)

@@ -47,7 +47,7 @@ def test_an_upload_stores_the_md5_of_the_whole_file(place, client, size):
     client.write("f", DATA[:size])
     assert place.files() == {"f": DATA[:size]}
     stored = blob(place, "f").get_blob_properties().content_settings.content_md5
-    assert stored.hex() == client.stat("f").md5 == hashlib.md5(DATA[:size]).hexdigest()
+    assert stored.hex() == client.stat("f").stated_md5 == hashlib.md5(DATA[:size]).hexdigest()
 
 
 @pytest.mark.parametrize("size", [10, 5500])
@@ -122,7 +122,7 @@ def test_a_stored_md5_that_is_none_is_not_believed(place, client):
     in_hex = hashlib.md5(b"x").hexdigest().encode()
     place.put("f", b"x")
     blob(place, "f").set_http_headers(ContentSettings(content_md5=bytearray(in_hex)))
-    assert client.stat("f").md5 is None
+    assert client.stat("f").stated_md5 is None
 
 
 def test_an_archived_blob_is_listed_but_neither_read_nor_copied(place, client):
@@ -149,7 +149,11 @@ def test_a_copy_keeps_properties_and_never_empties_an_old_target(place, client):
     place.put("old")
     copy(client, "f", "new", overwrite=True)
     source, made = client.stat("f"), client.stat("new")
-    assert (made.md5, made.content_type, made.metadata) == (source.md5, "text/csv", {"a-b": "c"})
+    assert (made.stated_md5, made.content_type, made.metadata) == (
+        source.md5,
+        "text/csv",
+        {"a-b": "c"},
+    )
     assert failure(copy, client, "f", "old", overwrite=True).code == "unsupported"
     assert place.files() == {"f": DATA, "new": DATA, "old": b"old"}
 

@@ -115,7 +115,7 @@ def test_listing_and_stat_agree(place, store):
     entry = run(store.stat(row.path))
     assert (row.size, row.etag, row.modified) == (entry.size, entry.etag, entry.modified)
     assert row.storage_class == entry.storage_class == "STANDARD"
-    assert entry.md5 == hashlib.md5(b"data").hexdigest()
+    assert entry.stated_md5 == hashlib.md5(b"data").hexdigest()
 
 
 def test_buckets_are_listed_as_folders(place):
@@ -168,7 +168,7 @@ def test_a_large_upload_appears_whole_with_its_metadata(place, store):
     entry = run(store.stat(key))
     assert (entry.content_type, entry.metadata) == ("text/csv", metadata)
     assert entry.etag.endswith("-2")
-    assert entry.md5 is None
+    assert entry.stated_md5 is None
     assert place.files() == {"f": LARGE}
 
 
@@ -275,7 +275,7 @@ def test_a_file_under_kms_has_no_md5_and_its_copy_keeps_the_key(place, store):
     kept = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "ours", "StorageClass": "STANDARD_IA"}
     client.put_object(Bucket=place.rig.bucket, Key=key, **kept)
     entry = run(store.stat(key))
-    assert entry.md5 is None
+    assert entry.stated_md5 is None
     run(store.copy_from(store, entry, f"{key}2", overwrite=False))
     copy = client.head_object(Bucket=place.rig.bucket, Key=f"{key}2")
     assert {field: copy.get(field) for field in kept} == kept

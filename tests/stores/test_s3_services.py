@@ -83,7 +83,7 @@ def test_a_redirect_that_names_no_region(s3, front, said):
         return refusal(*said, {"x-amz-bucket-region": "af-south-1"} if is_bucket else {})
 
     front.answer = elsewhere
-    write(front.store(), f"{s3.folder}f", b"f")
+    write(front.store(), f"{s3.folder}f", b"f", overwrite=True)
     assert (front.methods(), s3.files()) == (["PUT", "HEAD", "PUT"], {"f": b"f"})
 
 

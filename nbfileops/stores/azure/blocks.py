@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from nbfileops.stores.azure.properties import written_headers
+from nbfileops.stores.azure.properties import scope_header, written_headers
 from nbfileops.stores.azure.refusals import code_of, refusal
 from nbfileops.stores.contract import Staged, WriteOptions
 from nbfileops.stores.errors import FileOpsError, error
@@ -123,7 +123,8 @@ class BlobUpload(PartedUpload):
         self._blocks = Blocks(store, path)
 
     async def send_part(self, index: int, data: bytes) -> None:
-        reply = await self._blocks.stage(index, {"Content-MD5": await md5_of(data)}, data)
+        headers = {"Content-MD5": await md5_of(data), **scope_header(self._options.attributes)}
+        reply = await self._blocks.stage(index, headers, data)
         if not reply.ok:
             raise await write_refusal(self._store, self._path, reply, self._options.overwrite)
 

@@ -10,8 +10,16 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from nbfileops.stores.attributes import KMS_KEY, SEPARATE
 from nbfileops.stores.azure.blocks import Blocks, block_size, write_refusal
-from nbfileops.stores.azure.properties import GROWING, copied_headers, entry_of, is_file
+from nbfileops.stores.azure.properties import (
+    GROWING,
+    attributes_of,
+    copied_headers,
+    entry_of,
+    is_file,
+    scope_header,
+)
 from nbfileops.stores.azure.refusals import archived, code_of, refusal
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
@@ -38,18 +46,26 @@ class Copy:
         self._source, self._entry = source, entry
         self._target, self._path, self._overwrite = target, path, overwrite
 
-    async def run(self) -> None:
+    async def run(self) -> list[str]:
+        """Returns the attributes that the copy lacks."""
         properties = await self._check_source()
         if properties.get("x-ms-access-tier") == "Archive":
             raise archived(self._source.url(self._entry.path))
+        own, kept = attributes_of(properties), self._target.keeps(self._source)
+        scope = scope_header(own) if KMS_KEY in kept else {}
+        lacks = [name for name in own if name in SEPARATE or name not in kept]
         version = {"x-ms-source-if-match": properties["ETag"]}
         if properties.get("x-ms-blob-type") not in GROWING and self._target.copies_blocks:
             try:
-                return await self._by_blocks(version, copied_headers(properties))
+                await self._by_blocks(version | scope, copied_headers(properties) | scope)
+                return lacks
             except FileOpsError as failure:
                 if failure.code != "unsupported":
                     raise
-        return await self._to_new_name(version)
+        if scope:
+            raise self._target.unsupported("keep an encryption scope in this copy")
+        await self._to_new_name(version)
+        return lacks
 
     async def _check_source(self) -> Mapping[str, str]:
         path = self._entry.path

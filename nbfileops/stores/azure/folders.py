@@ -75,8 +75,7 @@ async def _folder_properties(store: "AzureStore", folder: str) -> Mapping[str, s
 async def _remove_folder_blob(store: "AzureStore", folder: str, name: str, etag: str) -> None:
     reply = await store.send("DELETE", name, {}, {"If-Match": etag})
     if code_of(reply) == "OperationNotSupportedOnDirectory":
-        url = (await store.blob_url(name)).replace(".blob.", ".dfs.", 1)
-        reply = await store.call("DELETE", url, {"recursive": "false"}, {"If-Match": etag})
+        reply = await store.send_to_lake("DELETE", name, {"recursive": "false"}, {"If-Match": etag})
     if code_of(reply) == "ConditionNotMet":
         if await store.properties(name):
             raise store.not_empty(folder)

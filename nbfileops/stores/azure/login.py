@@ -88,15 +88,29 @@ def find_login(address: Address, account: Account) -> Login:
 def _found_logins() -> Iterator[Login]:
     for protocol in ("abfs", "az", "abfss"):
         if settings := conf.get(protocol):
-            host = settings.get("account_host")
-            endpoint = {"endpoint_url": f"https://{host}"} if host else {}
-            yield _login({**endpoint, **settings}, f"fsspec's settings for {protocol}")
+            source = f"fsspec's settings for {protocol}"
+            yield _login(_from_adlfs(settings, source), source)
     variable = "AZURE_STORAGE_CONNECTION_STRING"
     yield _login({"connection_string": os.environ.get(variable)}, variable)
     given = {name: os.environ.get(f"AZURE_STORAGE_{name.upper()}") for name in _VARIABLES}
     for setting, short in (("account_name", "ACCOUNT"), ("account_key", "KEY")):  # Azure's CLI.
         given[setting] = given[setting] or os.environ.get(f"AZURE_STORAGE_{short}")
     yield _login(given, "The AZURE_STORAGE_ variables")
+
+
+def _from_adlfs(settings: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """adlfs's arguments under an account's names. Another login is never used in their place."""
+    own = {}
+    if host := settings.get("account_host"):
+        own["endpoint_url"] = f"https://{host}"
+    if credential := settings.get("credential"):
+        if not isinstance(credential, str):
+            message = f"{source}: credential is supported only as a key or a SAS. Add an account."
+            raise error("bad_account", message)
+        own["sas_token" if "sig=" in credential else "account_key"] = credential
+    if settings.get("location_mode", "primary") != "primary":
+        raise error("bad_account", f"{source}: location_mode is not supported. Use endpoint_url.")
+    return own | {name: value for name, value in settings.items() if value is not None}
 
 
 def _login(settings: Mapping[str, Any], source: str) -> Login:

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from nbfileops.stores import attributes
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.rest.parts import hex_md5
 
 META = "x-ms-meta-"
+SCOPE = "x-ms-encryption-scope"
 FOLDER_FLAGS = ("hdi_isfolder", "is_directory")  # Microsoft's tools; adlfs.
 GROWING = ("AppendBlob", "PageBlob")
 _CONTENT = ("type", "encoding", "language", "disposition", "md5")
@@ -43,7 +45,9 @@ def entry_of(path: str, headers: Mapping[str, str]) -> Entry:
         headers["ETag"].strip('"'),
         parsedate_to_datetime(headers["Last-Modified"]),
         storage_class=kind if kind in GROWING else headers.get("x-ms-access-tier"),
-        md5=None if kind in GROWING else hex_md5(md5),  # Appending leaves an old MD5 in place.
+        # Any writer can set it to anything, and appending leaves an old one in place.
+        stated_md5=None if kind in GROWING else hex_md5(md5),
+        attributes=attributes_of(headers),
         content_type=headers.get("Content-Type"),
         content_encoding=headers.get("Content-Encoding") or None,
         metadata={
@@ -54,15 +58,35 @@ def entry_of(path: str, headers: Mapping[str, str]) -> Entry:
     )
 
 
+def attributes_of(headers: Mapping[str, str]) -> dict[str, str]:
+    scope = headers.get(SCOPE)
+    return attributes.present(
+        {name: headers.get(name) for name in attributes.HEADERS}
+        | {
+            attributes.TAGS: headers.get("x-ms-tag-count", "").lstrip("0"),
+            attributes.KMS_KEY: None if scope == "$account-encryption-key" else scope,
+            attributes.ACL: headers.get("x-ms-permissions"),
+        }
+    )
+
+
+def scope_header(kept: Mapping[str, str]) -> dict[str, str]:
+    """For each request that writes a part of a blob with these attributes."""
+    return attributes.present({SCOPE: kept.get(attributes.KMS_KEY)})
+
+
 def written_headers(options: WriteOptions) -> dict[str, str]:
     headers = {
         META + _TO_ESCAPE.sub(_escape, name.lower()): _encoded(value)
         for name, value in options.metadata.items()
     }
-    for name, value in (("type", options.content_type), ("encoding", options.content_encoding)):
+    content = {"content-type": options.content_type, "content-encoding": options.content_encoding}
+    for name, value in content.items():
         if value and _PLAIN_VALUE.fullmatch(value):
-            headers[f"x-ms-blob-content-{name}"] = value
-    return headers
+            headers[f"x-ms-blob-{name}"] = value
+    for name in options.attributes.keys() & attributes.HEADERS:
+        headers[f"x-ms-blob-{name.lower()}"] = _encoded(options.attributes[name])
+    return headers | scope_header(options.attributes)
 
 
 def copied_headers(source: Mapping[str, str]) -> dict[str, str]:

@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import cached_property
 
 import pyarrow as pa
 
+from nbfileops.stores import attributes
 from nbfileops.stores.azure import folders, listing
 from nbfileops.stores.azure.blocks import BlobUpload
 from nbfileops.stores.azure.copying import Copy
@@ -29,8 +29,9 @@ from nbfileops.stores.contract import (
 )
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import error
+from nbfileops.stores.process import cached_property
 from nbfileops.stores.rest.buckets import BucketStore, both
-from nbfileops.stores.rest.client import Reply, Request
+from nbfileops.stores.rest.client import Client, Reply, Request
 from nbfileops.stores.rest.network import no_chunks
 
 LONGEST_NAME = 1024
@@ -66,6 +67,14 @@ class AzureStore(BucketStore):
     @cached_property
     def service(self) -> Service:
         return Service(find_login(self.address, self.account), self.timeout)
+
+    @cached_property
+    def _lake_endpoint(self) -> str:
+        return self.service.login.endpoint.replace(".blob.", ".dfs.", 1)
+
+    @cached_property
+    def _lake(self) -> Client:
+        return Client(self._lake_endpoint, self.timeout)
 
     async def list_buckets(self, query: ListQuery) -> Page:
         parameters = {"comp": "list", "marker": query.token}
@@ -154,11 +163,51 @@ class AzureStore(BucketStore):
     def can_copy_from(self, source: Store) -> bool:
         return isinstance(source, AzureStore) and source.service.login == self.service.login
 
-    async def copy_from(self, source: Store, entry: Entry, path: str, *, overwrite: bool) -> None:
+    async def copy_from(
+        self, source: Store, entry: Entry, path: str, *, overwrite: bool
+    ) -> Collection[str]:
         if not (isinstance(source, AzureStore) and self.can_copy_from(source)):
             raise self.unsupported("copy from another storage account or login")
         self.require_file_name(path)
-        await Copy(source, entry, self, path, overwrite).run()
+        return await Copy(source, entry, self, path, overwrite).run()
+
+    def keeps(self, source: Store) -> Collection[str]:
+        if not isinstance(source, AzureStore):
+            return attributes.HEADERS
+        kept = [*attributes.HEADERS, attributes.TAGS]
+        if source.service.login.place == self.service.login.place:
+            kept.append(attributes.ACL)
+            if source.address.bucket == self.address.bucket:
+                kept.append(attributes.KMS_KEY)
+        return kept
+
+    async def copy_attribute(self, name: str, source: Store, source_path: str, path: str) -> None:
+        assert isinstance(source, AzureStore)
+        if name == attributes.TAGS:
+            query = {"comp": "tags"}
+            found = await source.send("GET", source_path, query)
+            if not found.ok:
+                raise refusal(source, source_path, found)
+            xml = {"Content-Type": "application/xml; charset=UTF-8"}
+            reply = await self.send("PUT", path, query, xml, found.body, repeatable=True)
+        else:
+            reply = await self._copy_acl(source, source_path, path)
+        if not reply.ok:
+            raise refusal(self, path, reply)
+
+    async def _copy_acl(self, source: "AzureStore", source_path: str, path: str) -> Reply:
+        found = await source.send_to_lake("HEAD", source_path, {"action": "getAccessControl"}, {})
+        if not found.ok or "x-ms-acl" not in found.headers:
+            raise refusal(source, source_path, found)
+        # Only a superuser may give a file away, and only a member may give it to a group.
+        for fields in (("acl", "group", "owner"), ("acl", "group"), ("acl",)):
+            given = attributes.present(
+                {f"x-ms-{f}": found.headers.get(f"x-ms-{f}") for f in fields}
+            )
+            reply = await self.send_to_lake("PATCH", path, {"action": "setAccessControl"}, given)
+            if reply.status != 403:
+                break
+        return reply
 
     async def access(self, path: str) -> Access:
         """Public is what can be read with no login, whichever rule allows it."""
@@ -177,6 +226,8 @@ class AzureStore(BucketStore):
     async def close(self) -> None:
         if "service" in vars(self):
             await self.service.client.close()
+        if "_lake" in vars(self):
+            await self._lake.close()
 
     async def send(
         self,
@@ -188,6 +239,15 @@ class AzureStore(BucketStore):
         repeatable: bool = False,
     ) -> Reply:
         return await self.call(method, await self.blob_url(path), query, headers, body, repeatable)
+
+    async def send_to_lake(
+        self, method: str, path: str, query: Mapping[str, object], headers: Mapping[str, str]
+    ) -> Reply:
+        """To the Data Lake endpoint, which alone has ACLs and directories."""
+        url = (await self.blob_url(path)).replace(
+            self.service.login.endpoint, self._lake_endpoint, 1
+        )
+        return await self._lake.send(await self.service.request(method, url, query, headers))
 
     async def properties(self, path: str) -> Mapping[str, str] | None:
         reply = await self.send("HEAD", path)

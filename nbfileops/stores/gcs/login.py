@@ -57,6 +57,14 @@ def find_login(account: Account) -> Login:
     project = account.get("project") or configured.get("project")
     project = project or os.environ.get("GCSFS_DEFAULT_PROJECT", "")
     pays = configured.get("requester_pays")
+    if pays and not (project or isinstance(pays, str)):
+        raise error("bad_account", "requester_pays needs a project to bill. Name one.")
+    if unsupported := (configured.get("session_kwargs") or {}).keys() - {"trust_env", "timeout"}:
+        raise error(
+            "bad_account",
+            f"{min(unsupported)} in fsspec's session_kwargs for gs is not supported. Remove it; "
+            "HTTPS_PROXY and REQUESTS_CA_BUNDLE apply.",
+        )
     login = Login(
         endpoint.removesuffix("/storage/v1"),
         scopes=tuple(map(_scope, account.get("scopes", ()))),
@@ -76,6 +84,8 @@ def find_login(account: Account) -> Login:
     token = configured.get("token")
     if token == "anon" or (emulator and not token):  # As Google's own clients read the variable.
         return replace(login, anon=True)
+    if (access := configured.get("access")) and not login.scopes:
+        login = replace(login, scopes=(_scope(f"devstorage.{access}"),))
     return replace(login, gcsfs_token=None if token == "google_default" else token)
 
 
@@ -134,9 +144,9 @@ class Google:
             from gcsfs.credentials import GoogleCredentials  # Slow to load, and seldom needed.
 
             GoogleCredentials.load_tokens()
-            credentials = GoogleCredentials(
-                self.project, "full_control", login.gcsfs_token
-            ).credentials
+            named = scopes[0].removeprefix(f"{SCOPE_ROOT}devstorage.")
+            access = named if named in ("read_only", "read_write") else "full_control"
+            credentials = GoogleCredentials(self.project, access, login.gcsfs_token).credentials
             project = getattr(credentials, "project_id", None)
         else:
             credentials, project = google.auth.default(scopes=scopes)

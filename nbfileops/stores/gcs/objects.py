@@ -14,12 +14,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.stores import attributes
 from nbfileops.stores.entries import TEXT, TIME, Entry
 from nbfileops.stores.errors import error
 from nbfileops.stores.rest.buckets import key_columns
 from nbfileops.stores.rest.parts import hex_md5
 
 LISTED_FIELDS = "kind,nextPageToken,prefixes,items(name,size,generation,timeCreated,storageClass)"
+HEADER_FIELDS = {name: name[0].lower() + name[1:].replace("-", "") for name in attributes.HEADERS}
 
 
 def parsed(body: bytes) -> dict[str, Any]:
@@ -31,13 +33,19 @@ def parsed(body: bytes) -> dict[str, Any]:
 
 def entry_of(path: str, resource: Mapping[str, Any]) -> Entry:
     metadata = resource.get("metadata") or {}
+    md5 = hex_md5(resource.get("md5Hash"))  # A composed object has none.
+    own = {name: resource.get(field) for name, field in HEADER_FIELDS.items()}
+    # An object names the version of its key, and a write takes only the key.
+    own[attributes.KMS_KEY] = resource.get("kmsKeyName", "").partition("/cryptoKeyVersions/")[0]
     return Entry(
         path,
         int(resource["size"]),
         str(resource["generation"]),
         datetime.fromisoformat(resource["timeCreated"]),
         storage_class=resource.get("storageClass"),
-        md5=hex_md5(resource.get("md5Hash")),  # A composed object has none.
+        md5=md5,
+        stated_md5=md5,
+        attributes=attributes.present(own),
         content_type=resource.get("contentType"),
         content_encoding=resource.get("contentEncoding"),
         metadata={name.lower(): value or "" for name, value in metadata.items()},

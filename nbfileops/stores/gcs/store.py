@@ -3,12 +3,13 @@
 import asyncio
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from nbfileops.stores import attributes
 from nbfileops.stores.contract import (
     Abilities,
     Access,
@@ -27,6 +28,7 @@ from nbfileops.stores.gcs.download import download
 from nbfileops.stores.gcs.login import Google, Login, find_login
 from nbfileops.stores.gcs.refusals import refusal
 from nbfileops.stores.gcs.upload import ObjectUpload
+from nbfileops.stores.process import cached_property
 from nbfileops.stores.rest.buckets import BucketStore, both
 from nbfileops.stores.rest.client import Client, Reply, Request, is_loopback, with_query
 from nbfileops.stores.rest.pace import past_throttling
@@ -165,28 +167,33 @@ class GcsStore(BucketStore):
     def can_copy_from(self, source: Store) -> bool:
         return isinstance(source, GcsStore) and source.login == self.login
 
-    async def copy_from(self, source: Store, entry: Entry, path: str, *, overwrite: bool) -> None:
+    async def copy_from(
+        self, source: Store, entry: Entry, path: str, *, overwrite: bool
+    ) -> Collection[str]:
         if not (isinstance(source, GcsStore) and self.can_copy_from(source)):
             raise self.unsupported("copy from another endpoint or login")
         self.require_file_name(path)
 
-        async def check_source() -> None:
-            source.check_version(entry.path, await source.stat_file(entry.path), entry)
+        async def check_source() -> Entry:
+            return source.check_version(entry.path, await source.stat_file(entry.path), entry)
 
-        if not objects.is_generation(entry.etag):
-            await check_source()
+        # Unless it is told the source's key, a rewrite takes the bucket's default one.
+        own, kept = (await check_source()).attributes, self.keeps(source)
         target = self.object_url(path).removeprefix("/storage/v1")
         url = f"{source.object_url(entry.path)}/rewriteTo{target}"
         query: dict[str, object] = {
             "ifSourceGenerationMatch": entry.etag,
             "ifGenerationMatch": None if overwrite else 0,
             "maxBytesRewrittenPerCall": REWRITE_STEP,
+            "destinationKmsKeyName": own.get(attributes.KMS_KEY)
+            if attributes.KMS_KEY in kept
+            else None,
         }
         step = partial(self.send, "POST", url, query)
         while (reply := await past_throttling(step, Reply.is_throttled)).ok:
             progress = objects.parsed(reply.body)
             if progress["done"]:
-                return
+                return [name for name in own if name not in kept]
             query["rewriteToken"] = progress["rewriteToken"]
         if not reply.passing:
             await check_source()  # The status does not say which side it is about.
@@ -195,6 +202,13 @@ class GcsStore(BucketStore):
         if reply.status in (405, 501):
             raise self.unsupported("copy on the server")
         raise self.no_bucket(path) if reply.status == 404 else refusal(self, path, reply)
+
+    def keeps(self, source: Store) -> Collection[str]:
+        """A KMS key belongs to a region and a project, so it is kept only within a bucket."""
+        is_here = isinstance(source, GcsStore) and source.login.endpoint == self.login.endpoint
+        if is_here and source.address.bucket == self.address.bucket:
+            return (*attributes.HEADERS, attributes.KMS_KEY)
+        return attributes.HEADERS
 
     async def access(self, path: str) -> Access:
         """Public is what can be read with no login, whether by an ACL or by a policy."""

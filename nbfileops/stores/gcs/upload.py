@@ -9,9 +9,10 @@ from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
+from nbfileops.stores.attributes import KMS_KEY
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.gcs.objects import parsed
+from nbfileops.stores.gcs.objects import HEADER_FIELDS, parsed
 from nbfileops.stores.gcs.refusals import refusal
 from nbfileops.stores.rest.client import Reply
 from nbfileops.stores.rest.pace import persistently
@@ -45,12 +46,15 @@ class ObjectUpload(PartedUpload):
             self._resource["contentType"] = options.content_type
         if options.content_encoding:
             self._resource["contentEncoding"] = options.content_encoding
+        for name in options.attributes.keys() & HEADER_FIELDS:
+            self._resource[HEADER_FIELDS[name]] = options.attributes[name]
+        self._query = {**self._condition, "kmsKeyName": options.attributes.get(KMS_KEY)}
         self._session: dict[str, str] = {}  # It lets anybody write, so it is a secret.
         self._taken = 0
 
     async def send_part(self, index: int, data: bytes) -> None:
         if not self._session:
-            query = {"uploadType": "resumable", **self._condition}
+            query = {"uploadType": "resumable", **self._query}
             body = json.dumps(self._resource).encode()
             reply = await self._store.send(
                 "POST", self._url, query, {"Content-Type": JSON}, body, repeatable=True
@@ -94,7 +98,7 @@ class ObjectUpload(PartedUpload):
         reply = await self._store.send(
             "POST",
             self._url,
-            {"uploadType": "multipart", **self._condition},
+            {"uploadType": "multipart", **self._query},
             {"Content-Type": f'multipart/related; boundary="{boundary}"'},
             b"".join([opening.encode(), self.tail, f"\r\n--{boundary}--".encode()]),
         )

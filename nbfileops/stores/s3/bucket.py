@@ -179,8 +179,7 @@ class Bucket:
             pairs = (f"{name}={quote(value, safe='')}" for name, value in request.query.items())
             target = f"{target}?{'&'.join(pairs)}"
         headers, body = dict(request.headers), request.body
-        if self.settings.requester_pays:
-            headers["x-amz-request-payer"] = "requester"
+        headers |= self.settings.request_headers
         if body and body.md5:
             headers["Content-MD5"] = body.md5
 

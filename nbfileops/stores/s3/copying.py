@@ -3,27 +3,29 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
+from nbfileops.stores import attributes
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.s3 import tags
 from nbfileops.stores.s3.bucket import Bucket, RefusedError, Request
+from nbfileops.stores.s3.conditions import Publisher
+from nbfileops.stores.s3.extras import CONTENT, META, TAGGING
 from nbfileops.stores.s3.faults import Refusal
-from nbfileops.stores.s3.multipart import MIB, Multipart, part_size, publish
-from nbfileops.stores.s3.objects import META, head, stat
+from nbfileops.stores.s3.multipart import MIB, Multipart, part_size
+from nbfileops.stores.s3.objects import head, is_same, stat, storage_headers
 
 # One request may copy 5 GB, but some servers stay silent until they are done.
 LARGEST_IN_ONE = 256 * MIB
 SMALLEST_PART = 64 * MIB
 PARTS_AT_ONCE = 16
 WIND_DOWN = 0.5  # Seconds that a cancelled copy waits for the removal of its parts.
-_ENCRYPTION = "x-amz-server-side-encryption"
-_KMS_KEY = f"{_ENCRYPTION}-aws-kms-key-id"
 _READABLE_CLASSES = ("STANDARD_IA", "ONEZONE_IA", "INTELLIGENT_TIERING", "GLACIER_IR")
-_KEPT = (
-    *("cache-control", "content-disposition", "content-encoding", "content-language"),
-    *("content-type", "expires"),
-)
+
+
+def _is_content(header: str) -> bool:
+    return header.title() in CONTENT.values() or header.lower().startswith(META)
 
 
 class Copy:
@@ -36,16 +38,26 @@ class Copy:
         self._naming = {"x-amz-copy-source": f"/{source.name}/{quote(entry.path)}"}
         if entry.etag:
             self._naming["x-amz-copy-source-if-match"] = f'"{entry.etag}"'
-        if source.settings.requester_pays:
-            self._naming["x-amz-request-payer"] = "requester"
+        for name, value in source.settings.request_headers.items():
+            self._naming[name.replace("x-amz-expected-", "x-amz-source-expected-")] = value
+        if attributes.CUSTOMER_KEY in entry.attributes:
+            for name, value in source.settings.customer_key.items():
+                self._naming[name.replace("x-amz-", "x-amz-copy-source-")] = value
 
-    async def to(self, bucket: Bucket, key: str, overwrite: bool) -> None:
+    async def to(self, publisher: Publisher, key: str, overwrite: bool) -> None:
+        bucket = publisher.bucket
         if self._entry.size > LARGEST_IN_ONE:
-            await self._in_parts(bucket, key, overwrite)
+            await self._in_parts(publisher, key, overwrite)
             return
+        wanted = await self._storage(bucket)
+        # S3 ignores these on a copy unless it is told to replace all of their kind.
+        if any(map(_is_content, wanted)):
+            wanted = self._content() | wanted | {"x-amz-metadata-directive": "REPLACE"}
+        if TAGGING in wanted:
+            wanted |= await self._tags(bucket) | {"x-amz-tagging-directive": "REPLACE"}
 
         async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
-            headers = {**self._storage(bucket), **self._naming, **condition}
+            headers = {**wanted, **self._naming, **condition}
             try:
                 await self._ask(bucket, Request("PUT", key, {}, headers), "CopyObject", expect)
             except RefusedError as refusal:
@@ -54,21 +66,23 @@ class Copy:
                     raise self._changed from None
                 raise
 
-        await publish(bucket, "copy", key, overwrite, send)
+        await publisher.publish("copy", key, overwrite, send, look=False)
 
-    async def _in_parts(self, bucket: Bucket, key: str, overwrite: bool) -> None:
-        size = self._entry.size
+    async def _in_parts(self, publisher: Publisher, key: str, overwrite: bool) -> None:
+        bucket, size = publisher.bucket, self._entry.size
         step = part_size(size, SMALLEST_PART)
 
         async def send(start: int, query: Mapping[str, str]) -> str | None:
             span = {"x-amz-copy-source-range": f"bytes={start}-{min(start + step, size) - 1}"}
-            request = Request("PUT", key, query, self._naming | span, repeatable=True)
+            headers = {**self._naming, **span, **bucket.settings.customer_key}
+            request = Request("PUT", key, query, headers, repeatable=True)
             try:
                 return await self._ask(bucket, request, "CopyPart")
             except RefusedError:
                 raise self._changed from None
 
-        multipart = Multipart(bucket, key, await self._carried() | self._storage(bucket))
+        wanted = self._content() | await self._storage(bucket) | await self._tags(bucket)
+        multipart = Multipart(publisher, key, wanted, overwrite)
         try:
             for start in range(0, size, step):
                 multipart.add(partial(send, start))
@@ -78,38 +92,37 @@ class Copy:
             live = await stat(self._source, self._entry.path)
             if live is None or not live.same_version(self._entry):
                 raise self._changed
-            await multipart.complete(overwrite)
+            await multipart.complete()
         except BaseException as fault:
             with suppress(FileOpsError):
                 await multipart.abort(None if isinstance(fault, Exception) else WIND_DOWN)
             raise
 
-    def _storage(self, bucket: Bucket) -> dict[str, str]:
+    async def _storage(self, bucket: Bucket) -> dict[str, str]:
         """Within a bucket a file keeps its KMS key and its class, which S3 would reset."""
-        kept = {}
-        if bucket.name == self._source.name and not bucket.is_directory:
-            if _KMS_KEY in self._headers:
-                kept = {name: self._headers[name] for name in (_ENCRYPTION, _KMS_KEY)}
-            if self._entry.storage_class in _READABLE_CLASSES:
-                kept["x-amz-storage-class"] = self._entry.storage_class
-        given = dict(bucket.settings.write_headers)
-        if _ENCRYPTION in given:
-            kept.pop(_KMS_KEY, None)
-        return kept | given
+        if not is_same(bucket, self._source) or bucket.is_directory:
+            return await storage_headers(bucket)
+        wanted = await storage_headers(bucket, self._entry.attributes.get(attributes.KMS_KEY))
+        if self._entry.storage_class in _READABLE_CLASSES:
+            wanted.setdefault("x-amz-storage-class", self._entry.storage_class)
+        return wanted
 
-    async def _carried(self) -> dict[str, str]:
-        """What a copy in one request would keep."""
-        carried = {
-            name.lower(): value
+    def _content(self) -> dict[str, str]:
+        """The content headers and the metadata, as a copy in one request keeps them."""
+        return {
+            name.lower() if name.lower().startswith(META) else name.title(): value
             for name, value in self._headers.items()
-            if name.lower() in _KEPT or name.lower().startswith(META)
+            if _is_content(name)
         }
-        if self._headers.get("x-amz-tagging-count", "0") != "0":
-            request = Request("GET", self._entry.path, {"tagging": ""})
-            tags = (await self._source.fetch(request, "Tagging")).iter("Tag")
-            pairs = [(tag.findtext("Key", ""), tag.findtext("Value", "")) for tag in tags]
-            carried["x-amz-tagging"] = urlencode(pairs, quote_via=quote)
-        return carried
+
+    async def _tags(self, bucket: Bucket) -> dict[str, str]:
+        """They are always asked for, as not every server counts them in the reply to a HEAD."""
+        try:
+            return tags.as_header(await tags.for_copy(self._source, self._entry.path, bucket))
+        except FileOpsError as failure:
+            if failure.passing or attributes.TAGS in self._entry.attributes:
+                raise
+            return {}
 
     async def _ask(
         self, bucket: Bucket, request: Request, result: str, expect: tuple[int, ...] = ()

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from xml.sax.saxutils import escape
 
-from nbfileops.stores.contract import target_exists
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.rest.pace import THROTTLING, past_throttling, persistently
 from nbfileops.stores.s3 import faults, objects
-from nbfileops.stores.s3.bucket import XML, XMLNS, Body, Bucket, RefusedError, Request
+from nbfileops.stores.s3.bucket import XML, XMLNS, Body, RefusedError, Request
+from nbfileops.stores.s3.conditions import Publisher
 
 MIB = 1 << 20
 MOST_PARTS = 10_000
@@ -24,31 +24,12 @@ def part_size(size: int, smallest: int) -> int:
     return max(smallest, needed)
 
 
-async def publish(
-    bucket: Bucket,
-    call: str,
-    key: str,
-    overwrite: bool,
-    send: Callable[[Mapping[str, str], tuple[int, ...]], Awaitable[object]],
-) -> None:
-    """Send the request that makes a file appear, with the headers and the statuses to expect."""
-    if not overwrite and call not in bucket.unconditional:
-        try:
-            await send({"If-None-Match": "*"}, (412, 501))
-            return
-        except RefusedError as refusal:
-            if refusal.status == 412:
-                raise target_exists(bucket.address.root + key) from None
-    if not overwrite and await objects.head(bucket, key) is not None:
-        raise target_exists(bucket.address.root + key)
-    await send({}, ())
-    if not overwrite:  # Only now is it sure that the condition was what the server lacked.
-        bucket.unconditional.add(call)
-
-
 class Multipart:
-    def __init__(self, bucket: Bucket, key: str, headers: Mapping[str, str]) -> None:
-        self._bucket, self._key = bucket, key
+    def __init__(
+        self, publisher: Publisher, key: str, headers: Mapping[str, str], overwrite: bool
+    ) -> None:
+        self._overwrite = overwrite
+        self._publisher, self._bucket, self._key = publisher, publisher.bucket, key
         # A task of its own: if the caller is cancelled, `abort` still learns the upload's id.
         self._creation = asyncio.create_task(self._create(headers))
         self._parts: list[asyncio.Task[str]] = []
@@ -75,7 +56,7 @@ class Multipart:
                 return
             await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
 
-    async def complete(self, overwrite: bool) -> None:
+    async def complete(self) -> None:
         parts = "".join(
             f"<Part><PartNumber>{number}</PartNumber><ETag>{escape(part.result())}</ETag></Part>"
             for number, part in enumerate(self._parts, 1)
@@ -84,7 +65,8 @@ class Multipart:
         body, query = Body.of([xml.encode()], signed=True), {"uploadId": self._creation.result()}
 
         async def send(headers: Mapping[str, str], expect: tuple[int, ...]) -> None:
-            request = Request("POST", self._key, query, {**headers, **XML}, body)
+            key = await objects.customer_key(self._bucket)
+            request = Request("POST", self._key, query, {**headers, **XML, **key}, body)
 
             async def throttling() -> FileOpsError | None:
                 try:
@@ -100,7 +82,7 @@ class Multipart:
             if failure := await past_throttling(throttling, bool):
                 raise failure
 
-        await publish(self._bucket, "complete", self._key, overwrite, send)
+        await self._publisher.publish("complete", self._key, self._overwrite, send)
         self._completed = True
 
     async def abort(self, patience: float | None = None) -> None:
@@ -126,7 +108,13 @@ class Multipart:
         self, send: Callable[[Mapping[str, str]], Awaitable[str | None]], number: int
     ) -> str:
         query = {"partNumber": str(number), "uploadId": await asyncio.shield(self._creation)}
-        etag = await persistently(lambda: send(query))
+        try:
+            etag = await persistently(lambda: send(query))
+        except FileOpsError as failure:
+            # Garage drops an open upload when another writer publishes its key.
+            if failure.code == "store_error" and not (failure.passing or self._overwrite):
+                await self._publisher.require_absent(self._key)
+            raise
         if not etag:
             raise faults.garbled()
         return etag

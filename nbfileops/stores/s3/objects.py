@@ -4,35 +4,62 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 
+from nbfileops.stores import attributes
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import error
-from nbfileops.stores.s3 import faults
+from nbfileops.stores.rest.client import Reply, is_loopback
+from nbfileops.stores.s3 import extras, faults
 from nbfileops.stores.s3.bucket import Bucket, RefusedError, Request
+from nbfileops.stores.s3.extras import ENCRYPTION, KMS_KEY_ID, META
 
-META = "x-amz-meta-"
+HEADERS = (*attributes.HEADERS, attributes.EXPIRES)
 _MD5 = re.compile(r"[0-9a-f]{32}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ENCODED_WORDS = re.compile(r"(=\?utf-8\?[bq]\?[!->@-~]*\?=\s*)+", re.IGNORECASE)
 
 
+async def customer_key(bucket: Bucket) -> Mapping[str, str]:
+    """The headers of the SSE-C key in the settings, if there is one."""
+    if key := bucket.settings.customer_key:
+        origin = (await bucket.route()).origin
+        if origin.startswith("http:") and not is_loopback(origin):
+            raise error("bad_account", f"SSECustomerKey is not sent to {origin}. Use https.")
+    return key
+
+
+async def open_object(bucket: Bucket, request: Request, expect: tuple[int, ...]) -> Reply:
+    """A GET or HEAD. S3 refuses a customer key for an object that was written without one."""
+    if key := await customer_key(bucket):
+        try:
+            keyed = replace(request, headers={**request.headers, **key})
+            return await bucket.open(keyed, (400, *expect))
+        except RefusedError as refusal:
+            if refusal.status != 400:
+                raise
+    return await bucket.open(request, expect)
+
+
 async def head(bucket: Bucket, key: str) -> Mapping[str, str] | None:
     """An object's headers, or None if there surely is no such object."""
     try:
-        return await bucket.call(Request("HEAD", key), expect=(400, 403, 404))
+        reply = await open_object(bucket, Request("HEAD", key), (400, 403, 404))
+        await reply.read()
+        return reply.headers
     except RefusedError as refusal:
         if refusal.status == 404 and bucket.seen:
             return None
     # A HEAD's refusal has no body to tell a missing key from a missing bucket, or a refused
     # path from a refused login. A GET's has.
     try:
-        reply = await bucket.open(Request("GET", key), expect=(400, 404))
+        reply = await open_object(bucket, Request("GET", key), (400, 404))
     except RefusedError as refusal:
         if refusal.failure.code not in ("source_not_found", "unsafe_name"):
             raise refusal.failure from None
@@ -44,18 +71,18 @@ async def head(bucket: Bucket, key: str) -> Mapping[str, str] | None:
 
 async def stat(bucket: Bucket, key: str) -> Entry | None:
     headers = await head(bucket, key)
-    return None if headers is None else to_entry(bucket, key, headers)
+    return None if headers is None else await to_entry(bucket, key, headers)
 
 
-def to_entry(bucket: Bucket, path: str, headers: Mapping[str, str]) -> Entry:
+async def to_entry(bucket: Bucket, path: str, headers: Mapping[str, str]) -> Entry:
     size = headers.get("Content-Range", "").rpartition("/")[2] or headers.get("Content-Length", "")
     if not size.isdecimal():
         raise faults.garbled()
     etag = headers.get("ETag", "").strip('"') or None
     is_md5 = (
         _MD5.fullmatch(etag or "")
-        and headers.get("x-amz-server-side-encryption", "AES256") == "AES256"
-        and "x-amz-server-side-encryption-customer-algorithm" not in headers
+        and headers.get(ENCRYPTION, "AES256") == "AES256"
+        and extras.CUSTOMER_ALGORITHM not in headers
         and not bucket.is_directory
     )
     return Entry(
@@ -64,7 +91,10 @@ def to_entry(bucket: Bucket, path: str, headers: Mapping[str, str]) -> Entry:
         etag,
         _time(headers.get("Last-Modified")),
         storage_class=headers.get("x-amz-storage-class", "STANDARD"),
-        md5=etag if is_md5 else None,
+        # Other servers make ETags of this form from names, times or chance.
+        md5=etag if is_md5 and (await bucket.route()).is_aws else None,
+        stated_md5=etag if is_md5 else None,
+        attributes=attributes_of(headers),
         content_type=headers.get("Content-Type"),
         content_encoding=_packing(headers.get("Content-Encoding", "")),
         metadata={
@@ -73,6 +103,44 @@ def to_entry(bucket: Bucket, path: str, headers: Mapping[str, str]) -> Entry:
             if name.lower().startswith(META)
         },
     )
+
+
+def attributes_of(headers: Mapping[str, str]) -> dict[str, str]:
+    get = headers.get
+    is_held = get(extras.LEGAL_HOLD) == "ON"
+    return attributes.present(
+        {name: get(name) for name in HEADERS}
+        | {
+            attributes.TAGS: get("x-amz-tagging-count", "").lstrip("0"),
+            attributes.KMS_KEY: get(KMS_KEY_ID) and f"{get(ENCRYPTION)} {get(KMS_KEY_ID)}",
+            attributes.CUSTOMER_KEY: get(extras.CUSTOMER_ALGORITHM),
+            attributes.OBJECT_LOCK: get(extras.LOCK_MODE) or ("hold" if is_held else None),
+        }
+    )
+
+
+def kept(target: Bucket, source: Bucket) -> list[str]:
+    """The attributes, other than headers, that a copy keeps or gets from the settings."""
+    given = target.settings.write_headers
+    can = {
+        attributes.TAGS: not target.is_directory,
+        attributes.KMS_KEY: is_same(target, source) or KMS_KEY_ID in given,
+        attributes.CUSTOMER_KEY: target.settings.customer_key,
+        attributes.OBJECT_LOCK: extras.LOCK_MODE in given or extras.LEGAL_HOLD in given,
+    }
+    return [name for name, is_kept in can.items() if is_kept]
+
+
+def is_same(one: Bucket, other: Bucket) -> bool:
+    return (one.name, one.settings.endpoint) == (other.name, other.settings.endpoint)
+
+
+async def storage_headers(bucket: Bucket, kms_key: str | None = None) -> dict[str, str]:
+    """What the settings ask of a new object. Without an encryption there, it gets `kms_key`."""
+    given = {**bucket.settings.write_headers, **await customer_key(bucket)}
+    if kms_key and not given.keys() & {ENCRYPTION, KMS_KEY_ID, extras.CUSTOMER_ALGORITHM}:
+        given[ENCRYPTION], _, given[KMS_KEY_ID] = kms_key.partition(" ")
+    return given
 
 
 def _packing(encodings: str) -> str | None:
@@ -88,6 +156,8 @@ def write_headers(options: WriteOptions) -> dict[str, str]:
     headers = {"Content-Type": content_type}
     if options.content_encoding:
         headers["Content-Encoding"] = _encoded(options.content_encoding)
+    for name in options.attributes.keys() & HEADERS:
+        headers[name] = _encoded(options.attributes[name])
     for name, value in options.metadata.items():
         if not _HEADER_NAME.fullmatch(name):
             raise error("bad_input", f"S3 cannot keep metadata named {name!a}. Rename that field.")

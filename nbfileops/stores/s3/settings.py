@@ -2,30 +2,28 @@
 
 import re
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 import fsspec.config
+from botocore import UNSIGNED
 
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import error
+from nbfileops.stores.s3.extras import PAYER, read_extras
 from nbfileops.stores.secrets import remember
 
 _REGION = re.compile(r"(?<![a-z0-9])[a-z]{2,4}(-[a-z]+)+-\d+(?=\.|$)")
 _S3_HOST = re.compile(r"(.+\.)?s3[a-z0-9.-]*\.amazonaws\.com(\.cn)?")
 _ENDPOINT = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?(/[^\s?#]*)?")
 _LOGIN = {
-    *("anon", "profile", "key", "secret", "token", "username", "password"),
-    *("aws_access_key_id", "aws_secret_access_key", "aws_session_token"),
+    *("anon", "profile", "key", "secret", "token", "username", "password", "session"),
+    *("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "signature_version"),
 }
-_WRITE_HEADERS = {
-    "ACL": "x-amz-acl",
-    "StorageClass": "x-amz-storage-class",
-    "ServerSideEncryption": "x-amz-server-side-encryption",
-    "SSEKMSKeyId": "x-amz-server-side-encryption-aws-kms-key-id",
-}
+# These would change who logs in or how the server is reached, so they must not be passed over.
+_UNSUPPORTED = ("session", "client_cert", "proxies_config", "use_fips_endpoint")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +42,12 @@ class Settings:
     login: Login
     endpoint: str | None = field(repr=False)
     region: str | None
-    requester_pays: bool
     ca_file: str | None
     s3_config: Mapping[str, Any] | None
     proxies: Mapping[str, str] | None = field(repr=False)
-    write_headers: Mapping[str, str]
+    request_headers: Mapping[str, str]  # For each request.
+    write_headers: Mapping[str, str]  # For the one that begins a new object.
+    customer_key: Mapping[str, str] = field(repr=False)  # SSE-C, as headers.
 
 
 def read_settings(address: Address, account: Account) -> Settings:
@@ -60,14 +59,10 @@ def read_settings(address: Address, account: Account) -> Settings:
             "Drop the part after the @, or choose another account.",
         )
     endpoint = endpoint or account.get("endpoint_url")
-    shared = _fsspec_settings()
-    if endpoint and endpoint != shared.get("endpoint_url"):
-        shared = {}  # They are for another server.
-    elif any(map(account.get, ("key", "secret", "profile"))):
-        shared = {name: shared[name] for name in shared.keys() - _LOGIN}  # Two logins never mix.
+    shared = _shared_settings(endpoint, account)
     given = shared | account.resolved()
     login = Login(
-        anon=_is_on(given.get("anon")),
+        anon=_is_on(given.get("anon")) or given.get("signature_version") is UNSIGNED,
         profile=given.get("profile"),
         key=_tidy(given.get("key") or given.get("username") or given.get("aws_access_key_id")),
         secret=_tidy(
@@ -75,19 +70,46 @@ def read_settings(address: Address, account: Account) -> Settings:
         ),
         token=_tidy(given.get("token") or given.get("aws_session_token")),
     )
-    verify, extras = given.get("verify"), given.get("s3_additional_kwargs") or {}
+    verify, extras = given.get("verify"), read_extras(given.get("s3_additional_kwargs") or {})
+    payer = {PAYER: "requester"} if _is_on(given.get("requester_pays")) else {}
+    dualstack = {"use_dualstack_endpoint": True} if given.get("use_dualstack_endpoint") else {}
     return Settings(
         login=login,
         endpoint=_checked_endpoint(endpoint or given.get("endpoint_url")),
         region=region or given.get("region") or given.get("region_name"),
-        requester_pays=_is_on(given.get("requester_pays")),
         ca_file=given.get("ca_file") or (verify if isinstance(verify, str) else None),
-        s3_config=given.get("s3"),
+        s3_config=(dualstack | (given.get("s3") or {})) or None,
         proxies=given.get("proxies"),
-        write_headers={
-            _WRITE_HEADERS[name]: extras[name] for name in extras.keys() & _WRITE_HEADERS
-        },
+        request_headers={**extras.on_all, **payer} if address.bucket else {},
+        write_headers=extras.on_writes,
+        customer_key=extras.customer_key,
     )
+
+
+def _shared_settings(endpoint: str | None, account: Account) -> dict[str, Any]:
+    """Those of fsspec's settings that hold for this endpoint and account."""
+    shared = _fsspec_settings()
+    named = str(shared.get("endpoint_url") or "").strip().rstrip("/")
+    is_elsewhere = bool(endpoint and endpoint.strip().rstrip("/") != named)
+    if is_elsewhere and not (_is_amazon(endpoint) and (not named or _is_amazon(named))):
+        # The login and the route are for another server. What is asked of each object holds
+        # everywhere, as it does for s3fs, unless the settings name their server.
+        return {} if named else {"s3_additional_kwargs": shared.get("s3_additional_kwargs")}
+    if is_elsewhere:
+        shared = {name: shared[name] for name in shared.keys() - {"region_name", "region"}}
+    if account.anon or any(map(account.get, ("key", "secret", "profile"))):
+        shared = {name: shared[name] for name in shared.keys() - _LOGIN}  # Two logins never mix.
+    if unsupported := next(filter(shared.get, _UNSUPPORTED), None):
+        raise error(
+            "bad_account",
+            f"{unsupported} in fsspec's settings for s3 is not supported. Remove it, and use "
+            "an account or AWS's own configuration.",
+        )
+    return shared
+
+
+def _is_amazon(endpoint: str | None) -> bool:
+    return bool(_S3_HOST.fullmatch(urlsplit(endpoint or "").hostname or ""))
 
 
 def _checked_endpoint(endpoint: str | None) -> str | None:
@@ -118,7 +140,7 @@ def _after_the_at(address: Address) -> tuple[str | None, str | None]:
 
 def _fsspec_settings() -> dict[str, Any]:
     """s3fs's arguments, with those that it hands to botocore on the same level."""
-    conf = {"s3": deepcopy(fsspec.config.conf.get("s3", {}))}
+    conf = {"s3": dict(fsspec.config.conf.get("s3", {}))}
     fsspec.config.set_conf_env(conf)  # fsspec itself reads the variables only on import.
     given = conf["s3"]
     return {**(given.get("config_kwargs") or {}), **(given.get("client_kwargs") or {}), **given}

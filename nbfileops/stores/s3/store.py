@@ -1,7 +1,7 @@
 """The store contract, on one bucket or on the list of buckets."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pyarrow.compute as pc
 
+from nbfileops.stores import attributes
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import (
@@ -25,11 +26,11 @@ from nbfileops.stores.contract import (
 from nbfileops.stores.entries import Entry, text, to_entries
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.rest.network import is_this_machine, no_chunks
-from nbfileops.stores.s3 import objects, removal
+from nbfileops.stores.s3 import objects, removal, tags
 from nbfileops.stores.s3.bucket import Body, Bucket, RefusedError, Request
+from nbfileops.stores.s3.conditions import Publisher
 from nbfileops.stores.s3.copying import Copy
 from nbfileops.stores.s3.listing import list_buckets, list_keys
-from nbfileops.stores.s3.multipart import publish
 from nbfileops.stores.s3.upload import S3Upload
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class S3Store(Store):
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         super().__init__(address, account, timeout)
         self._own = Bucket(address, account, timeout)
+        self._publisher = Publisher(self._own)
         self._below: dict[str, Bucket] = {}  # In s3://, the buckets that were looked into.
         self._singly = asyncio.Semaphore(self.abilities.concurrency)
         if self._own.is_directory or not address.bucket:
@@ -85,7 +87,7 @@ class S3Store(Store):
         bucket, key = self._locate(path)
         if path and not path.endswith("/"):
             headers = await objects.head(bucket, key) if key else None
-            return None if headers is None else objects.to_entry(bucket, path, headers)
+            return None if headers is None else await objects.to_entry(bucket, path, headers)
         first = await self._first_keys(bucket, key, 1)
         if not key:
             return Entry(path, type="folder")
@@ -105,7 +107,7 @@ class S3Store(Store):
         reply = None
         if length != 0:
             with suppress(RefusedError):  # The range lies past the end.
-                reply = await bucket.open(request, expect=(416,))
+                reply = await objects.open_object(bucket, request, (416,))
         if reply is None:
             entry = self.check_version(path, await self.stat(path), expected)
             if length != 0 and start < entry.size:
@@ -114,7 +116,7 @@ class S3Store(Store):
             return
         try:
             entry = self.check_version(
-                path, objects.to_entry(bucket, path, reply.headers), expected
+                path, await objects.to_entry(bucket, path, reply.headers), expected
             )
             end = entry.size if length is None else min(entry.size, start + length)
             if reply.headers.get("Content-Length") != str(end - start):
@@ -124,7 +126,9 @@ class S3Store(Store):
             reply.release()
 
     async def write(self, path: str, options: WriteOptions) -> Upload:
-        return S3Upload(self._to_change(path), path, options)
+        kms_key = options.attributes.get(attributes.KMS_KEY)
+        storage = await objects.storage_headers(self._to_change(path), kms_key)
+        return S3Upload(self._publisher, path, options, storage)
 
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
         self._to_change(path)
@@ -163,13 +167,9 @@ class S3Store(Store):
             return
         bucket = self._to_change(path, folder=True)
         body = Body.of([], signed=bucket.is_directory)
-
-        async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
-            headers = {**bucket.settings.write_headers, **condition}
-            await bucket.call(Request("PUT", path, {}, headers, body, repeatable=True), expect)
-
+        request = Request("PUT", path, {}, await objects.storage_headers(bucket), body, True)
         with suppress(FileExistsError):
-            await publish(bucket, "put", path, False, send)
+            await self._publisher.put(request, overwrite=False)
 
     async def remove_folder(self, path: str) -> None:
         bucket = self._to_change(path, folder=True)
@@ -189,7 +189,9 @@ class S3Store(Store):
         ours, theirs = self._own.settings, source._own.settings
         return (ours.login, ours.endpoint) == (theirs.login, theirs.endpoint)
 
-    async def copy_from(self, source: Store, entry: Entry, path: str, *, overwrite: bool) -> None:
+    async def copy_from(
+        self, source: Store, entry: Entry, path: str, *, overwrite: bool
+    ) -> Collection[str]:
         if not (isinstance(source, S3Store) and self.can_copy_from(source)):
             raise self.unsupported(f"copy from {source.address.root}")
         bucket = self._to_change(path)
@@ -200,13 +202,24 @@ class S3Store(Store):
         headers, *target = await asyncio.gather(*looks)
         if headers is None:
             raise source.not_found(entry.path)
-        live = objects.to_entry(source._own, entry.path, headers)
+        live = await objects.to_entry(source._own, entry.path, headers)
         source.check_version(entry.path, live, entry)
         if any(found is not None for found in target):
             raise self.exists(path)
         await Copy(source._own, live, headers, source.changed(live.path)).to(
-            bucket, path, overwrite
+            self._publisher, path, overwrite
         )
+        return [name for name in live.attributes if name not in self.keeps(source)]
+
+    def keeps(self, source: Store) -> Collection[str]:
+        if not isinstance(source, S3Store):
+            return objects.HEADERS
+        return [*objects.HEADERS, *objects.kept(self._own, source._own)]
+
+    async def copy_attribute(self, name: str, source: Store, source_path: str, path: str) -> None:
+        assert isinstance(source, S3Store)
+        wanted = await tags.for_copy(*source._locate(source_path), self._own)
+        await tags.put(self._to_change(path), path, wanted)
 
     async def access(self, path: str) -> Access:
         bucket, key = self._locate(path)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.http.connection import SLICE
-from nbfileops.stores.s3.bucket import Body, Bucket, Request
-from nbfileops.stores.s3.multipart import LARGEST_PART, MIB, Multipart, part_size, publish
+from nbfileops.stores.s3.bucket import Body, Request
+from nbfileops.stores.s3.conditions import Publisher
+from nbfileops.stores.s3.multipart import LARGEST_PART, MIB, Multipart, part_size
 from nbfileops.stores.s3.objects import write_headers
 
 SMALLEST_PART = 8 * MIB
@@ -15,9 +16,12 @@ PARTS_OF_ONE_SIZE = 900  # Past the expected size, parts double after this many.
 
 
 class S3Upload(Upload):
-    def __init__(self, bucket: Bucket, key: str, options: WriteOptions) -> None:
-        self._bucket, self._key, self._options = bucket, key, options
-        self._headers = write_headers(options) | dict(bucket.settings.write_headers)
+    def __init__(
+        self, publisher: Publisher, key: str, options: WriteOptions, storage: Mapping[str, str]
+    ) -> None:
+        self._publisher, self._bucket = publisher, publisher.bucket
+        self._key, self._options = key, options
+        self._headers = write_headers(options) | dict(storage)
         self._part_size = part_size(options.size or 0, SMALLEST_PART)
         self._held: list[memoryview] = []
         self._held_size = self._size = 0
@@ -45,17 +49,12 @@ class S3Upload(Upload):
 
     async def commit(self) -> None:
         overwrite = self._options.overwrite
-
-        async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
-            headers = {**self._headers, **condition}
-            request = Request("PUT", self._key, {}, headers, self._whole, repeatable=overwrite)
-            await self._bucket.call(request, expect)
-
         if self._multipart:
-            await self._multipart.complete(overwrite)
+            await self._multipart.complete()
         else:
             assert self._whole, "finish comes before commit"
-            await publish(self._bucket, "put", self._key, overwrite, send)
+            request = Request("PUT", self._key, {}, self._headers, self._whole, overwrite)
+            await self._publisher.put(request, overwrite)
 
     async def abort(self) -> None:
         self._held, self._whole = [], None
@@ -74,11 +73,12 @@ class S3Upload(Upload):
         async def send(query: Mapping[str, str]) -> str | None:
             nonlocal body
             body = body or await self._checksummed(pieces)
-            request = Request("PUT", self._key, query, body=body, repeatable=True)
+            key = self._bucket.settings.customer_key
+            request = Request("PUT", self._key, query, key, body, repeatable=True)
             return (await self._bucket.call(request)).get("ETag")
 
         multipart = self._multipart = self._multipart or Multipart(
-            self._bucket, self._key, self._headers
+            self._publisher, self._key, self._headers, self._options.overwrite
         )
         multipart.add(send)
         self._held, self._held_size = [], 0

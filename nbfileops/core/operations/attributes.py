@@ -1,0 +1,108 @@
+"""Gives a copy its source's headers, tags, KMS key and ACL, and names those that it cannot have."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
+
+from nbfileops.core.engine import each
+from nbfileops.core.operations.lookup import stat
+from nbfileops.core.operations.steps import Policy, Step
+from nbfileops.core.operations.times import MTIME
+from nbfileops.core.run import Run
+from nbfileops.stores.attributes import ACL, SEPARATE
+from nbfileops.stores.entries import Entry
+from nbfileops.stores.errors import FileOpsError
+
+METADATA = "metadata"
+PREVIEWED = 200  # A listing shows no attributes, so a dry run asks about this many files.
+AT_ONCE = 32
+
+
+def to_write(step: Step, source: Entry) -> dict[str, str]:
+    """The attributes that an upload can carry. The step notes the others."""
+    if not (source.attributes or source.metadata):
+        step.lacks = ()
+        return {}
+    kept = step.destination.store.keeps(step.store)
+    written = {
+        name: value
+        for name, value in source.attributes.items()
+        if name in kept and name not in SEPARATE
+    }
+    step.lacks = [name for name in _names(step, source) if name not in written]
+    return written
+
+
+async def complete(step: Step, policy: Policy, run: Run) -> None:
+    """Called once the target holds the file, and before the source is removed."""
+    if step.lacks == () or not _matters(step, policy):
+        return
+    target, lost = step.destination, []
+    lacks = await _compare(step, run) if step.lacks is None else step.lacks
+    for name in _wanted(lacks, policy):
+        if name in SEPARATE and name in target.store.keeps(step.store):
+            copy = partial(target.store.copy_attribute, name, step.store, step.entry.path)
+            try:
+                await run.retrying(partial(copy, target.path), target.store, step.store)
+                continue
+            except FileOpsError as failure:
+                if failure.passing:
+                    raise
+        lost.append(name)
+    _report(step, lost, run)
+
+
+async def preview(steps: Sequence[Step], policy: Policy, run: Run) -> None:
+    """For a dry run: names what the targets cannot hold."""
+
+    async def look(step: Step) -> None:
+        with suppress(FileOpsError):  # The run itself reports a source that cannot be read.
+            if source := await stat(step.source, run):
+                kept = step.destination.store.keeps(step.store)
+                lost = [name for name in _names(step, source) if name not in kept]
+                _report(step, _wanted(lost, policy), run)
+
+    files = [step for step in steps if not step.is_folder and _matters(step, policy)]
+    spread = files[:: -(-len(files) // PREVIEWED) or 1]
+    await each(spread, look, AT_ONCE)
+
+
+def _matters(step: Step, policy: Policy) -> bool:
+    """A copy to a store of plain files is expected to be plain, and its source stays."""
+    if not step.store.abilities.metadata:
+        return False
+    return policy.moves or step.destination.store.abilities.metadata
+
+
+def _wanted(names: Collection[str], policy: Policy) -> list[str]:
+    """A moved file keeps its ACL. A copy is a new file, which takes its folder's."""
+    return [name for name in names if policy.moves or name != ACL]
+
+
+def _names(step: Step, source: Entry) -> list[str]:
+    """Metadata travels only between stores of one kind, whose rules for its names agree."""
+    is_foreign = step.destination.store.address.protocol != step.store.address.protocol
+    loses_metadata = is_foreign and source.metadata.keys() - {MTIME}
+    return [*source.attributes, *([METADATA] if loses_metadata else [])]
+
+
+async def _compare(step: Step, run: Run) -> list[str]:
+    """For a target that was found in place, as after a lost reply."""
+    source, target = await stat(step.source, run), await stat(step.destination, run)
+    if not (source and target):
+        return []
+    return [
+        name
+        for name in _names(step, source)
+        if name in SEPARATE or target.attributes.get(name) != source.attributes.get(name, "")
+    ]
+
+
+def _report(step: Step, lost: Sequence[str], run: Run) -> None:
+    if not lost:
+        return
+    names = ", ".join(lost)
+    step.add_message(f"Not kept: {names}.")
+    notice = f"Not kept at the target: {names}. The column `message` shows for which files."
+    if notice not in run.notices:
+        run.notify(notice)
