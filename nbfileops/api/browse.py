@@ -17,6 +17,7 @@ from nbfileops.core.access import access_columns
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found, sorted_by_path
 from nbfileops.core.listing import find
+from nbfileops.core.lookalikes import is_absent
 from nbfileops.core.named_rows import find_named
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Wanted
@@ -35,7 +36,11 @@ class BrowseOptions(CommonOptions):
     )
     prefix: str | None = option(text("TEXT"), "Keep relative paths that start so, at any depth.")
     delimiter: str | None = option(text("TEXT"), "Drop paths that hold this after the prefix.")
-    if_empty: str = option(IF_EMPTY, "No match gives no rows, one blank row or an error.", "ignore")
+    if_empty: str | None = option(
+        IF_EMPTY,
+        "No match gives no rows (the default), one blank row or an error. "
+        "With ignore, a missing file or folder gives no rows too.",
+    )
     acl: bool = option(SWITCH, "Add the columns public and owner.")
 
     def __post_init__(self) -> None:
@@ -102,6 +107,8 @@ class _Listing:
                 tables.append(self._table(source, found, **access))
                 failures += results.failures_of(found)
         except FileOpsError as fault:
+            if self._options.if_empty == "ignore" and is_absent(fault):
+                return []
             if run.on_error == "stop" or fault.code in ("bad_pattern", "too_large"):
                 raise
             failures.append((source.location, fault))

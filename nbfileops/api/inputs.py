@@ -96,6 +96,22 @@ def gather(
         inputs.frame = pd.concat(frames, ignore_index=True)
         has_account = [has for each in frames for has in ["account" in each.columns] * len(each)]
         inputs.sources += _frame_sources(_rows(inputs.frame, has_account), options, resolver, run)
+    _refuse_idle_options(inputs, options)
+    return inputs
+
+
+def _refuse_idle_options(inputs: Inputs, options: CommonOptions) -> None:
+    sources = inputs.sources
+    if options.pass_through and inputs.frame is None:
+        raise error("bad_option", "--pass-through carries a frame's columns, and none was given.")
+    protocols = {source.location.store.address.protocol for source in sources if options.anon}
+    if protocols and protocols <= {"local", "sftp", "hdfs"}:
+        raise error(
+            "bad_option",
+            f"--anon does not apply to {sources[0]}. For a target, use an account with anon = true.",
+        )
+    if options.filter and sources and all(source.row and source.row.filter for source in sources):
+        raise error("bad_option", "Each row's filter would replace --filter. Drop one of the two.")
     absolute = [glob for glob in options.exclude if glob[0] == "/" and "/" in glob[1:-1]]
     if absolute and inputs.collection:
         raise error(
@@ -103,7 +119,6 @@ def gather(
             f"--exclude {absolute[0]} is matched against each row's relative_path, not its path. "
             "Write it without the leading /, or drop those rows.",
         )
-    return inputs
 
 
 def _kind(value: object) -> str:

@@ -11,12 +11,12 @@ import pandas as pd
 
 from nbfileops.api.cluster import Cluster
 from nbfileops.api.frames import pass_through, to_frame
-from nbfileops.api.inputs import gather, make_resolver
+from nbfileops.api.inputs import Inputs, gather, make_resolver
 from nbfileops.api.operation_options import OperationOptions
 from nbfileops.api.quantities import counted, readable_size
 from nbfileops.api.running import make_run
 from nbfileops.api.settings import settings
-from nbfileops.api.targets import Targets
+from nbfileops.api.targets import Targets, refuse_unless_folder
 from nbfileops.core.decryption import load_key
 from nbfileops.core.operations.plan import make_plan
 from nbfileops.core.operations.report import Report, failure_of, outcome_of
@@ -50,7 +50,10 @@ class Operation:
         self._inputs = inputs = gather(
             sources, options, resolver, self.run, glob_strings=options.glob
         )
+        _refuse_idle_options(inputs, options)
         targets = Targets(verb, options, resolver, inputs)
+        new_names = sources if verb == "mkdir" else [target]
+        self._like_patterns = [found for name in new_names if (found := targets.like_pattern(name))]
         key = load_key(options.decrypt_key) if options.decrypt_key is not None else None
         policy = Policy(
             verb=verb,
@@ -90,7 +93,11 @@ class Operation:
 
     async def complete(self) -> None:
         options, policy = self.options, self._request.policy
+        for text, folder in self._like_patterns:
+            await refuse_unless_folder(text, folder, self.run)
         plan = await make_plan(self._request, self.run)
+        if not plan.steps and options.if_empty == "error":
+            raise error("source_not_found", f"Nothing to {self.verb}, and --if-empty is error.")
         self._report = await asyncio.to_thread(Report, plan.steps, self.verb, options.acl)
         self.is_planned = True
         cluster = None
@@ -165,6 +172,20 @@ class Operation:
         frame = self._inputs.frame
         times = frame["modified"] if frame is not None and "modified" in frame else pd.Series()
         return pd.to_datetime(times, utc=True, errors="coerce", format="ISO8601")
+
+
+def _refuse_idle_options(inputs: Inputs, options: OperationOptions) -> None:
+    sources = inputs.sources
+    if options.glob and any(each.row and "*" in each.location.path for each in sources):
+        raise error("bad_option", "--glob is for single strings. A list or frame holds only names.")
+    if not sources:
+        return
+    if options.decrypt_key and not any(s.location.store.address.protocol == "s3" for s in sources):
+        raise error("bad_option", f"--decrypt-key opens objects on S3, which {sources[0]} is not.")
+    has_patterns = options.glob or options.filter or options.exclude
+    if options.ignore_case and not has_patterns:
+        if not any(each.may_be_pattern or (each.row and each.row.filter) for each in sources):
+            raise error("bad_option", "--ignore-case is for patterns. A name is taken as it is.")
 
 
 def _refuse_everything(location: Location, verb: Verb) -> None:

@@ -9,6 +9,10 @@ from nbfileops.core.operations.steps import IfExists, Verb
 from nbfileops.stores.errors import error
 
 _FOR_TARGETS = ("if_exists", "overwrite", "flatten", "sanitize", "target_account", "decrypt_key")
+_FOR_SOURCES = (
+    *("depth", "filter", "exclude", "ignore_case", "newer_than", "older_than", "min_size"),
+    *("max_size", "limit", "glob", "if_empty", "allow_changed", "acl", "on"),
+)
 _FOR_CLUSTERS = ("send_secrets", "shared_disk")
 
 
@@ -33,8 +37,10 @@ class OperationOptions(CommonOptions):
     flatten: bool = option(SWITCH, "Put all files straight into the target folder.")
     sanitize: bool = option(SWITCH, "Replace tabs, and what the target forbids, with _ in names.")
     glob: bool = option(SWITCH, "Read inserted and passed strings as patterns too.")
-    if_empty: str = option(
-        choice("error", "ignore"), "A pattern with no match is an error, or gives no rows.", "error"
+    if_empty: str | None = option(
+        choice("error", "ignore"),
+        "Any plan without rows is an error; or a missing source and a pattern with no match "
+        "give no rows. By default only these two are errors.",
     )
     allow_changed: bool = option(SWITCH, "Delete or move files that differ from their rows.")
     target_account: str | None = option(ACCOUNT, "Reach the target through this account.")
@@ -70,6 +76,9 @@ class OperationOptions(CommonOptions):
         return "overwrite" if self.overwrite else self.if_exists or "error"
 
     def check_for(self, verb: Verb) -> None:
+        for name in _FOR_SOURCES if verb == "mkdir" else ():
+            if getattr(self, name):
+                raise error("bad_option", f"mkdir takes no {flag(name)}: it selects no files.")
         if self.depth == 0 and verb not in ("copy", "download"):
             raise error("bad_option", f"--depth 0 is for copy only: {verb} would leave the files.")
         if verb in ("delete", "mkdir"):

@@ -1,18 +1,33 @@
 """Reads an operation's TARGET, or the `target` column of its rows."""
 
 import os
+import re
 
 from nbfileops.api.inputs import Inputs, one_location
 from nbfileops.api.locating import Locator
 from nbfileops.api.operation_options import OperationOptions
 from nbfileops.api.row_accounts import check_account, in_doubt, note_use, was_used
 from nbfileops.api.typed import Typed
+from nbfileops.core.operations.lookup import stat
 from nbfileops.core.operations.steps import Verb
+from nbfileops.core.run import Run
 from nbfileops.core.sources import Row, Source
 from nbfileops.stores.accounts import ANONYMOUS
-from nbfileops.stores.addresses import SCHEME
+from nbfileops.stores.addresses import SCHEME, root_length
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import NO_ACCOUNT, SHORTHAND, Location, Resolver
+
+_WILDCARD = re.compile(r"[*?]|\[[^/\]]+\]|\{[^/}]*\}")
+
+
+async def refuse_unless_folder(text: str, folder: Location | None, run: Run) -> None:
+    """For what `Targets.like_pattern` found. A folder such as `data[old]/` may exist."""
+    if not (folder and await stat(folder, run)):
+        raise error(
+            "bad_pattern",
+            f"{text} looks like a pattern, but a new name is never filled in. Give a folder, or a "
+            "frame with a target column. If it is the name, add --literal or insert it as $name.",
+        )
 
 
 class Targets:
@@ -22,6 +37,20 @@ class Targets:
         self._verb, self._options, self._resolver = verb, options, resolver
         self._sources = inputs.sources
         self._locator = Locator(self._resolve, resolver)
+
+    def like_pattern(self, given: object) -> tuple[str, Location | None] | None:
+        """Text with typed wildcards, and the folder that it names if all are in that."""
+        if not isinstance(given, Typed):
+            return None
+        text, plain = given.text, given.plain_positions(self._options.literal, glob_strings=False)
+        typed = "".join("_" if at in plain and c != "/" else c for at, c in enumerate(text))
+        found = list(_WILDCARD.finditer(typed, root_length(text)))
+        if not found:
+            return None
+        end = text.find("/", found[-1].end()) + 1
+        account = self._options.account if self._verb == "mkdir" else self._options.target_account
+        folder = one_location(text[:end], self._resolver, account) if end else None
+        return text, folder and self._fitting(folder, self._sources[0] if self._sources else None)
 
     def of_command(self, given: object | None) -> Location | str | None:
         """None where each row has its own."""
@@ -40,7 +69,7 @@ class Targets:
             if self._is_new_name(
                 bare := name.removesuffix("/") if first.location.is_folder else name
             ):
-                return bare
+                return self._beside(first, bare)
             if first.location.store.address.protocol != "local" and not self._is_full(name):
                 raise error(
                     "bad_input",
@@ -55,7 +84,7 @@ class Targets:
         if text is None or text.isspace():
             raise error("bad_input", f"The row of {source} has no target. Fill it in, or drop it.")
         if self._is_new_name(text):
-            return text
+            return self._beside(source, text)
         if not self._is_full(text):
             raise error(
                 "bad_input",
@@ -82,6 +111,13 @@ class Targets:
             return one_location(given, resolver)  # The old account cannot be meant for this host.
         check_account(target, resolver, "target_account")
         return target
+
+    def _beside(self, source: Source, name: str) -> str:
+        if self._options.target_account not in (None, source.location.account or NO_ACCOUNT):
+            raise error(
+                "bad_option", "A bare new name keeps its account. --target-account needs a full URL."
+            )
+        return name
 
     def _is_new_name(self, text: str) -> bool:
         is_bare = text not in ("", ".", "..", "~") and not {"/", os.sep, "\0"} & set(text)

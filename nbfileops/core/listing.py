@@ -7,17 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.core.found import Found, OnBatch
+from nbfileops.core.lookalikes import explained, lookalike_of
 from nbfileops.core.patterns import Pattern
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Matcher, Selection
 from nbfileops.core.sources import Reading, Source
 from nbfileops.core.spellings import spellings
+from nbfileops.core.walk import NOT_THERE as NOT_THERE
 from nbfileops.core.walk import Walk
 from nbfileops.stores.entries import Entry, text, to_batch
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 
-NOT_THERE = ("source_not_found", "folder_not_found", "not_a_folder")
 
 
 async def search(
@@ -37,6 +38,15 @@ async def look_at(
     location: Location, selection: Selection, run: Run, on_batch: OnBatch | None = None
 ) -> list[Found]:
     """A named file itself, a named folder's contents, or both where a name is both."""
+    try:
+        return await _look_at(location, selection, run, on_batch)
+    except FileOpsError as fault:
+        raise await explained(fault, location, run) from None
+
+
+async def _look_at(
+    location: Location, selection: Selection, run: Run, on_batch: OnBatch | None
+) -> list[Found]:
     if location.is_folder:
         return [await search(location, selection, run, on_batch=on_batch)]
     store = location.store
@@ -165,6 +175,8 @@ async def _readings(
                 if fault.code not in NOT_THERE and not (matches and fault.code == "unsafe_name"):
                     raise
                 missing = missing or fault
+                if folder == reading.location and (other := await lookalike_of(folder, run)):
+                    folders += [other] if other not in folders else []
             if in_reach and not walk.met_watched and literal in unsure:
                 unsure.remove(literal)
     for location in unsure:

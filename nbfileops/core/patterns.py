@@ -1,21 +1,26 @@
 """Glob patterns, parsed once into a regular expression for Arrow and a route for the walk.
 
-Arrow's engine (RE2) matches in linear time, so no pattern can hang a kernel.
+Arrow's engine (RE2) matches in linear time, so no pattern can hang a kernel. Patterns and paths
+are compared in composed Unicode, so a pattern matches a name in whichever form it is stored.
 """
 
+import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import chain, groupby, product
 from math import prod
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.core.unicode_forms import all_composed, composed, shared_end, shared_start
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import FileOpsError, error
 
 SPECIAL = "*?[{\\"
 MOST_ROUTES = 4096  # Past this many brace combinations, the walk stops expanding them.
+_NUMBERS = re.compile(r"(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})(?:\.\.([1-9][0-9]{0,17}))?")
+_LETTERS = re.compile(r"[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +50,12 @@ EVERYTHING: Route = (Step(deep=True),)
 
 
 def escape_regex(literal: str) -> str:
-    return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in literal)
+    return "".join(map(_escaped, composed(literal)))
+
+
+def _escaped(character: str) -> str:
+    is_plain = character.isascii() and character.isalnum()
+    return character if is_plain else f"\\x{{{ord(character):x}}}"
 
 
 def escape(name: str) -> str:
@@ -54,11 +64,15 @@ def escape(name: str) -> str:
 
 
 def matching(paths: pa.Array, regex: str, ignore_case: bool = False) -> pa.BooleanArray:
+    return matching_as_stored(all_composed(paths), regex, ignore_case)
+
+
+def matching_as_stored(paths: pa.Array, regex: str, ignore_case: bool) -> pa.BooleanArray:
     return pc.match_substring_regex(paths, f"(?s{'i' if ignore_case else ''}){regex}")
 
 
 def _plain(character: str) -> Token:
-    return Token(escape_regex(character), character)
+    return Token("", character)
 
 
 @dataclass(frozen=True)
@@ -86,7 +100,11 @@ class Pattern:
 
     @property
     def regex(self) -> str:
-        return "".join(token.regex for token in self.tokens)
+        runs = groupby(self.tokens, lambda token: token.literal is not None)
+        return "".join(
+            escape_regex(_head(run)) if is_plain else "".join(token.regex for token in run)
+            for is_plain, run in runs
+        )
 
     @property
     def head(self) -> str:
@@ -107,7 +125,8 @@ class Pattern:
 
     def suffixes(self) -> set[str]:
         """Every match ends in one of these."""
-        return {_head(tokens[::-1])[::-1].rpartition("/")[2] for tokens in self._expansions()}
+        ends = (_head(tokens[::-1])[::-1].rpartition("/")[2] for tokens in self._expansions())
+        return set(map(shared_end, ends))
 
     def outlines(self) -> Iterator[str]:
         """Each choice of its braces, with * for every wildcard."""
@@ -147,10 +166,10 @@ def _steps(tokens: tuple[Token, ...], ignore_case: bool) -> Iterator[Step]:
     part: list[Token] = []
     for token in (*tokens, _plain("/")):
         if token.deep:
-            yield Step(_head(part, ignore_case), deep=True)
+            yield Step(shared_start(_head(part, ignore_case)), deep=True)
             return
         if token.literal == "/":
-            prefix = _head(part, ignore_case)
+            prefix = shared_start(_head(part, ignore_case))
             yield Step(prefix, Pattern(tuple(part)).regex, exact=len(prefix) == len(part))
             part = []
         else:
@@ -160,6 +179,7 @@ def _steps(tokens: tuple[Token, ...], ignore_case: bool) -> Iterator[Step]:
 class _Parser:
     def __init__(self, text: str, plain: Container[int], start: int) -> None:
         self.text, self.plain, self.at = text, plain, start
+        self.values_left = MOST_ROUTES  # For all its ranges together.
 
     def sequence(self, at_part_start: bool, in_braces: bool = False) -> tuple[Token, ...]:
         tokens: list[Token] = []
@@ -198,11 +218,38 @@ class _Parser:
                 choices.append(self.sequence(at_part_start, in_braces=True))
             if not self._take("}"):
                 raise self._malformed(start, "this { is never closed")
-            return _choice(choices)
+            only = Pattern(choices[0])
+            is_range = len(choices) == 1 and only.is_literal and ".." in only.head[1:-1]
+            return _choice(self._range(only.head, start) if is_range else choices)
         if self._take("\\") and self.at == len(self.text):
             raise self._malformed(start, "nothing follows this \\")
         self.at += 1
         return _plain(self.text[self.at - 1])
+
+    def _range(self, text: str, start: int) -> list[tuple[Token, ...]]:
+        """As in bash: {1..12}, {01..12}, {0..30..5} or {a..f}, in either direction."""
+        if numbers := _NUMBERS.fullmatch(text):
+            ends = numbers[1], numbers[2]
+            first, last, step = *map(int, ends), int(numbers[3] or 1)
+            is_padded = any(re.match("-?0.", end) for end in ends)
+            spec = f"0{max(map(len, ends))}d" if is_padded else "d"
+        elif _LETTERS.fullmatch(text):
+            first, last, step, spec = ord(text[0]), ord(text[-1]), 1, "c"
+        else:
+            raise self._malformed(start, "a range is of whole numbers or letters, as in {01..12}")
+        values = range(first, last + 1, step) if first <= last else range(first, last - 1, -step)
+        self.values_left -= len(values)
+        if self.values_left < 0:
+            raise self._malformed(start, f"its ranges may hold {MOST_ROUTES:,} values in all")
+        return [Pattern.literal(format(value, spec)).tokens for value in values]
+
+    def _member(self) -> str:
+        """One character between brackets, with the accents that compose with it."""
+        start = self.at
+        self.at += 1
+        while self.at < len(self.text) and len(composed(self.text[start : self.at + 1])) == 1:
+            self.at += 1
+        return composed(self.text[start : self.at])[0]
 
     def _brackets(self, start: int) -> Token:
         negated = self._take("!")
@@ -210,11 +257,10 @@ class _Parser:
         while not self._take("]"):
             if self.at == len(self.text):
                 raise self._malformed(start, "this [ is never closed")
-            low = high = self.text[self.at]
-            self.at += 1
+            low = high = self._member()
             if self._next_is("-") and self.text[self.at + 1 : self.at + 2] not in ("", "]"):
-                high = self.text[self.at + 1]
-                self.at += 2
+                self.at += 1
+                high = self._member()
             if "/" in (low, high):
                 raise self._malformed(self.at - 1, "brackets cannot hold a /")
             if low > high:
@@ -222,7 +268,7 @@ class _Parser:
             spans += [(low, "."), ("0", high)] if low < "/" < high else [(low, high)]
         if not spans:
             raise self._malformed(start, "these brackets are empty")
-        members = "".join(f"{escape_regex(low)}-{escape_regex(high)}" for low, high in spans)
+        members = "".join(f"{_escaped(low)}-{_escaped(high)}" for low, high in spans)
         return Token(f"[{'^/' if negated else ''}{members}]")
 
     def _malformed(self, at: int, reason: str) -> FileOpsError:

@@ -9,7 +9,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core.patterns import ANYTHING, STAR, Pattern, Route, escape, escape_regex, matching
+from nbfileops.core.patterns import ANYTHING, STAR, Pattern, Route, escape, escape_regex, matching, matching_as_stored
+from nbfileops.core.unicode_forms import all_composed, composed
 from nbfileops.stores.entries import TEXT, TIME, text
 from nbfileops.stores.staging import STAGED_PATH
 
@@ -97,8 +98,7 @@ class Matcher:
 
     def enterable(self, folders: pa.Array) -> pa.Array:
         if self._excluded:
-            excluded = matching(folders, self._excluded, self.selection.ignore_case)
-            folders = folders.filter(pc.invert(excluded))
+            folders = folders.filter(self._not_excluded(folders))
         if self.selection.depth is not None:
             slashes = self.folder.count("/") + self.selection.depth
             folders = folders.filter(pc.less(pc.count_substring(folders, "/"), slashes))
@@ -109,7 +109,7 @@ class Matcher:
         tests = [pc.not_equal(paths, text(self.folder))]
         tests += [self._match_any(paths, group) for group in self._required]
         if self._excluded:
-            tests.append(pc.invert(matching(paths, self._excluded, selection.ignore_case)))
+            tests.append(self._not_excluded(paths))
         if selection.depth is not None:
             slashes = pc.count_substring(paths, "/")
             levels = pc.subtract(slashes, pc.ends_with(paths, "/").cast(slashes.type))
@@ -123,6 +123,14 @@ class Matcher:
         if not selection.staged and pc.any(pc.ends_with(paths, ".part")).as_py():
             tests.append(pc.invert(matching(paths, STAGED_PATH)))
         return tests
+
+    def _not_excluded(self, paths: pa.Array) -> pa.BooleanArray:
+        """`cafe*` also protects a decomposed "café"."""
+        seen, ignore_case = all_composed(paths), self.selection.ignore_case
+        excluded = matching_as_stored(seen, self._excluded, ignore_case)
+        if seen is not paths:
+            excluded = pc.or_(excluded, matching_as_stored(paths, self._excluded, ignore_case))
+        return pc.invert(excluded)
 
     def _match_any(self, paths: pa.Array, patterns: list[Pattern]) -> pa.BooleanArray:
         # A folder is matched without its closing slash: `a/*` holds `a/b/`, but not `a/`.
@@ -153,12 +161,12 @@ class Matcher:
     def _spellings(self, glob: str) -> Iterator[str]:
         """An exclude protects all that it may mean: also the name `r[1].csv`, and `data/keep`
         where `data/` is the folder that is listed."""
-        globs = [glob]
-        path = glob.removeprefix("./").removeprefix("/")
+        globs, folder = [glob], composed(self.folder)
+        path = composed(glob).removeprefix("./").removeprefix("/")
         for end in (at + 1 for at, character in enumerate(path[:-1]) if character == "/"):
             head = path[:end]
-            is_end = glob[0] != "/" and self.folder.endswith(f"/{head}")
-            if (is_end or self.folder == head) and head.count("{") == head.count("}"):
+            is_end = glob[0] != "/" and folder.endswith(f"/{head}")
+            if (is_end or folder == head) and head.count("{") == head.count("}"):
                 globs.append(f"/{path[end:]}")
         for each in globs:
             yield each

@@ -6,6 +6,7 @@ from nbfileops.core.patterns import Pattern, Token, escape_regex
 from nbfileops.core.run import Progress, Run
 from nbfileops.core.selection import Matcher, Selection
 from nbfileops.core.sources import Reading
+from nbfileops.core.unicode_forms import composed
 from nbfileops.core.walk import Walk
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
@@ -28,7 +29,7 @@ async def _named(parent: Location, name: str, run: Run) -> list[Location]:
     typed = parent.child(f"{name}/")
     if name.swapcase() == name:
         return [typed]
-    matcher = Matcher(parent.path, _in_any_case(name), Selection(type="any", markers=False))
+    matcher = Matcher(parent.path, _in_any_case(composed(name)), Selection(type="any", markers=False))
     try:
         found = await Walk(parent, matcher, run).found()
     except FileOpsError as fault:

@@ -26,6 +26,7 @@ MOST_RANGES = 64
 SPARE_CUTS = 96
 CUTS_A_PAGE = 0.8
 SAMPLE = 64
+NOT_THERE = ("source_not_found", "folder_not_found", "not_a_folder")
 
 
 class Walk:

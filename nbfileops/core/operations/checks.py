@@ -8,6 +8,7 @@ from itertools import pairwise
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import folded
 from nbfileops.core.operations.steps import Policy, Step, folders_above
+from nbfileops.core.unicode_forms import composed
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
@@ -25,8 +26,9 @@ def refuse_read_only(steps: Sequence[Step], policy: Policy, accounts: Sequence[A
 
     def guard(location: Location) -> Account | None:
         used = location.store.account
-        inner = (one for one in accounts if len(one.url) > len(used.url) or not used.name)
-        covering = (one for one in inner if location.url.startswith(one.url))
+        url, own = composed(location.url), composed(used.url)
+        inner = (one for one in accounts if len(composed(one.url)) >= len(own) or not used.name)
+        covering = (one for one in inner if one.url != used.url and url.startswith(composed(one.url)))
         return used if used.read_only else next(covering, None)
 
     changes_source = policy.removes or policy.verb == "mkdir"

@@ -253,8 +253,10 @@ class Conflicts:
             return
         if named and choice == "error":
             raise target.store.exists(target.path)
-        if named and choice == "overwrite" and await children(target, self._run, limit=1):
-            raise full_folder(target)
+        if named and choice == "overwrite":
+            faces_files = any(other.old for other in self._plan.steps if other is not step)
+            if faces_files or await children(target, self._run, limit=1):
+                raise full_folder(target)
         merges = choice in ("skip", "update") or self._request.selection.depth == 0
         if merges and not self._policy.moves:
             step.skip("The folder exists.")

@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from os.path import commonprefix
-from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found
-from nbfileops.core.listing import NOT_THERE, search
-from nbfileops.core.operations.steps import parent_of
+from nbfileops.core.operations.steps import name_of, parent_of
 from nbfileops.core.patterns import ANYTHING, STAR, Pattern
 from nbfileops.core.run import Progress, Run
 from nbfileops.core.selection import Matcher, Selection
-from nbfileops.core.walk import Walk
+from nbfileops.core.unicode_forms import composed, forms
+from nbfileops.core.walk import NOT_THERE, Walk
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import TEXT, Entry, to_entries
 from nbfileops.stores.errors import FileOpsError
@@ -36,36 +35,51 @@ class _TooLongError(Exception):
 
 def folded(path: str) -> str:
     """Equal for names that some server takes for one."""
-    plain = path.lower() if path.isascii() else normalize("NFC", path).casefold()
+    plain = path.lower() if path.isascii() else composed(path).casefold()
     return plain.rstrip(". ")
 
 
 async def look_up(
-    store: Store, paths: Collection[str], run: Run, *, files_only: bool = False
+    store: Store, paths: Collection[str], run: Run, files_only: bool, confirm: bool
 ) -> dict[str, Sighting]:
     """What has each path's name, be it file or folder; nothing for a free name.
 
-    Links are not followed. Where a name is both, the path's closing slash decides.
+    Links are not followed. Where a name is both, the path's closing slash decides. `confirm` asks
+    for each name that a listing lacks: a folder's listing may have been cut short unnoticed.
     """
     lookup = _Lookup(store, run, files_only)
-    groups = defaultdict(list)
-    for path in paths:
-        groups[parent_of(path)].append(path)
-    abilities = store.abilities
-    flat = len(groups) > 1 and abilities.prefix_listing and abilities.tree_listing
-    if not (flat and await lookup.by_listing(paths, deep=True)):
-        await each(groups.values(), lookup.in_one_folder, abilities.concurrency)
-    await each(lookup.unsure, lookup.by_stat, abilities.concurrency)
+    await lookup.by_listings(paths)
+    if confirm and not store.abilities.prefix_listing:
+        lookup.unsure = [path for path in paths if path not in lookup.seen]
+    await each(lookup.unsure, lookup.by_stat, store.abilities.concurrency)
     return lookup.seen
 
 
+async def stored_names(store: Store, paths: Collection[str], run: Run) -> dict[str, str]:
+    """For each path that exists, in any Unicode form of its last part: the path as stored."""
+    lookup = _Lookup(store, run, files_only=False, by_form=True)
+    await lookup.by_listings(paths)
+    others = {
+        path: [parent_of(path) + form for form in sorted(forms(name_of(path)))]
+        for path in lookup.unsure
+    }
+    await each(set().union(*others.values()), lookup.by_stat, store.abilities.concurrency)
+    stored = {}
+    for path in paths:
+        spellings = (path, *others.get(path, ()))
+        found = next((one for one in spellings if isinstance(lookup.seen.get(one), Entry)), None)
+        if found := found or lookup.listed_forms.get((parent_of(path), composed(name_of(path)))):
+            stored[path] = found
+    return stored
+
+
 async def look_up_all(
-    locations: Iterable[Location], run: Run, *, files_only: bool = False
+    locations: Iterable[Location], run: Run, *, files_only: bool = False, confirm: bool = False
 ) -> dict[Store, dict[str, Sighting]]:
     paths = defaultdict(set)
     for location in locations:
         paths[location.store].add(location.path)
-    found = await each(paths, lambda at: look_up(at, paths[at], run, files_only=files_only), 8)
+    found = await each(paths, lambda at: look_up(at, paths[at], run, files_only, confirm), 8)
     return dict(zip(paths, found, strict=True))
 
 
@@ -77,7 +91,9 @@ async def stat(location: Location, run: Run, *, follow_links: bool = False) -> E
 async def children(folder: Location, run: Run, limit: int | None = None) -> list[Entry]:
     """One level, part files included."""
     try:
-        found = await search(folder, replace(_EVERYTHING, limit=limit), _unseen(run))
+        folder = folder.as_folder()
+        matcher = Matcher(folder.path, None, replace(_EVERYTHING, limit=limit))
+        found = await Walk(folder, matcher, _unseen(run)).found()
     except FileOpsError as fault:
         if fault.code not in NOT_THERE:
             raise
@@ -91,23 +107,37 @@ def _unseen(run: Run) -> Run:
 
 
 class _Lookup:
-    def __init__(self, store: Store, run: Run, files_only: bool) -> None:
+    def __init__(self, store: Store, run: Run, files_only: bool, by_form: bool = False) -> None:
+        self.listed_forms: dict[tuple[str, str], str] = {}  # Paths, by folder and composed name.
+        self._by_form = by_form
         self.seen: dict[str, Sighting] = {}
         self.unsure: list[str] = []
         self._store, self._run, self._files_only = store, run, files_only
+
+    async def by_listings(self, paths: Collection[str]) -> None:
+        groups = defaultdict(list)
+        for path in paths:
+            groups[parent_of(path)].append(path)
+        abilities = self._store.abilities
+        flat = len(groups) > 1 and abilities.prefix_listing and abilities.tree_listing
+        if not (flat and await self.by_listing(paths, deep=True)):
+            await each(groups.values(), self.in_one_folder, abilities.concurrency)
 
     async def in_one_folder(self, paths: list[str]) -> None:
         if not await self.by_listing(paths, deep=False):
             self.unsure += paths
 
     async def by_listing(self, paths: Collection[str], deep: bool) -> bool:
-        if len(paths) <= FEW or "" in paths:
+        if (len(paths) <= FEW and not self._by_form) or "" in paths:
             return False
         has_keys = self._store.abilities.prefix_listing
         names = [path.removesuffix("/") for path in paths]
         shared = commonprefix([min(names), max(names)])
         folder = shared[: shared.rfind("/") + 1]
         prefix = shared[len(folder) :] if has_keys else ""
+        if prefix:  # A pattern is matched against composed names.
+            accented = (composed(name[len(folder) :]) for name in names if not name.isascii())
+            prefix = commonprefix([prefix, *accented])
         budget = max(NEARLY_A_PAGE, ENTRIES_A_PATH * len(paths))
 
         def count(batch: Found) -> None:
@@ -139,6 +169,9 @@ class _Lookup:
         spellings = pa.array([*names, *(f"{name}/" for name in names)], TEXT)
         wanted = pc.is_in(listed["path"], spellings)
         entries = {entry.path: entry for entry in to_entries(listed.filter(wanted))}
+        for path in listed["path"].to_pylist() if self._by_form else ():
+            name = path.removesuffix("/")
+            self.listed_forms[parent_of(name), composed(name_of(name))] = name
         others = set()
         if not self._store.abilities.prefix_listing:
             others = {folded(path.removesuffix("/")) for path in listed["path"].to_pylist()}

@@ -39,7 +39,8 @@ def aim(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
         target = step.source.parent.child(target)
     elif request.target is None:
         if target.is_folder and not step.is_folder:
-            target = target.child(step.source.name)
+            _place(step, target, step.source.name, target.path, request)
+            return True
     elif target.is_folder or not is_alone or not step.relative:
         into([step], target.as_folder(), request)
         return False
@@ -61,6 +62,9 @@ def onto(steps: Iterable[Step], source: str, target: Location, request: Request)
     for step in steps:
         if step.entry.path == source:
             step.target, step.top = folder if step.is_folder else target, target.parent.path
+            if not step.is_folder:
+                step.target = None
+                _place(step, target.parent, target.name, step.top, request)
             continue
         below = step.entry.path[len(source) :]
         if request.flatten:

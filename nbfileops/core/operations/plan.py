@@ -5,17 +5,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nbfileops.core.engine import each
-from nbfileops.core.operations import checks, done_files, envelopes, twins
+from nbfileops.core.lookalikes import as_stored, is_absent
+from nbfileops.core.operations import checks, done_files, envelopes, respelling, twins
 from nbfileops.core.operations.conflicts import Conflicts
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import children, look_up_all, stat
-from nbfileops.core.operations.steps import Plan, Request, Step, name_of, parent_of
+from nbfileops.core.operations.steps import Plan, Policy, Request, Step, name_of, parent_of
 from nbfileops.core.operations.survey import Survey
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 
 AT_ONCE = 32
+ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE", "Archive")  # Google's ARCHIVE is read like any other.
 
 
 async def make_plan(request: Request, run: Run) -> Plan:
@@ -23,8 +25,12 @@ async def make_plan(request: Request, run: Run) -> Plan:
     if policy.verb == "mkdir":
         plan = await _of_new_folders(request, run)
     else:
+        request = await respelling.with_stored_target(request, run)
         plan = await Survey(request, identities, run).plan()
     run.progress.activity = "Planning"
+    if request.allow_empty:
+        plan.steps = [step for step in plan.steps if not (step.fault and is_absent(step.fault))]
+    await respelling.respell_targets(plan.steps, policy, run)
     plan.steps = _distinct(plan.steps, request)
     for step in plan.steps if policy.removes else ():
         if not step.entry.path and step.pending:
@@ -62,6 +68,7 @@ async def _check_targets(plan: Plan, request: Request, identities: Identities, r
     await conflicts.look()
     await conflicts.decide()
     checks.guard_lookalikes(lookalikes)
+    await _refuse_archived(steps, policy, run)
     will_run = not request.dry_run and not (run.on_error == "stop" and plan.first_fault())
     if policy.moves and will_run:
         await twins.refuse_twins([step for step in steps if step.pending], policy, run)
@@ -69,6 +76,28 @@ async def _check_targets(plan: Plan, request: Request, identities: Identities, r
     conflicts.follow_chains()
     envelopes.share_fate(plan, policy)
     done_files.put_last(steps)
+    if request.dry_run:
+        done_files.released(plan.pending(), plan.steps)
+
+
+async def _refuse_archived(steps: Sequence[Step], policy: Policy, run: Run) -> None:
+    """A restored object keeps its class, so only a read tells whether it can be read."""
+
+    async def read_one_byte(step: Step) -> None:
+        async with step.store.read(step.entry.path, length=1):
+            pass
+
+    async def check(step: Step) -> None:
+        if policy.moves and step.destination.store is step.store and step.store.abilities.rename:
+            return
+        try:
+            await run.retrying(lambda: read_one_byte(step))
+        except FileOpsError as fault:
+            if fault.code == "archived":
+                step.fail(fault)
+
+    cold = (step for step in steps if step.entry.storage_class in ARCHIVE_CLASSES)
+    await each([step for step in cold if step.pending and not step.arrived], check, AT_ONCE)
 
 
 def _distinct(steps: list[Step], request: Request) -> list[Step]:
@@ -122,12 +151,13 @@ async def _check_bare_folders(plan: Plan, request: Request, run: Run) -> None:
 
 
 async def _of_new_folders(request: Request, run: Run) -> Plan:
-    steps = []
+    steps, looks = [], not request.policy.no_check
+    stored = await as_stored((source.location for source in request.sources), run, look=looks)
     for source in request.sources:
-        folder = source.location.as_folder()
+        folder = stored.get(source.location, source.location).as_folder()
         entry, origin = Entry(folder.path, type="folder"), source.row.index if source.row else None
         steps.append(Step(folder.store, entry, name_of(folder.path), origin))
-    seen = await look_up_all((s.source for s in steps if not request.policy.no_check), run)
+    seen = await look_up_all((s.source for s in steps if looks), run, confirm=True)
 
     async def decide(step: Step) -> None:
         there = seen.get(step.store, {}).get(step.entry.path)

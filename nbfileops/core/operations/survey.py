@@ -1,14 +1,18 @@
 """Turns sources into steps: which files and folders are meant, and where each is to go."""
 
+from collections.abc import Collection
+from itertools import islice
+
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found
 from nbfileops.core.listing import interpret, search
+from nbfileops.core.lookalikes import as_stored, explained, is_absent
 from nbfileops.core.operations import naming, rows
 from nbfileops.core.operations.checks import same_file
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import look_up_all, stat
 from nbfileops.core.operations.picking import Picking, ends_in_star, has_part_files
-from nbfileops.core.operations.steps import Plan, Request, Step, name_of
+from nbfileops.core.operations.steps import Plan, Request, Step, folders_above, name_of
 from nbfileops.core.run import Run
 from nbfileops.core.sources import Source
 from nbfileops.stores.entries import Entry
@@ -52,7 +56,8 @@ class Survey:
         except FileOpsError as fault:
             if fault.code in ("bad_pattern", "too_large"):
                 raise
-            step = rows.unseen(location, source, self._request).fail(fault)
+            failure = await explained(fault, location, self._run)
+            step = rows.unseen(location, source, self._request).fail(failure)
             if not source.may_be_pattern and not location.is_folder:
                 self._aim(step, source)
             return [step]
@@ -127,12 +132,16 @@ class Survey:
         return entry
 
     async def _of_rows(self, sources: list[Source]) -> list[Step]:
-        seen = await look_up_all((source.location for source in sources), self._run)
+        seen = await look_up_all((source.location for source in sources), self._run, confirm=True)
         origins: dict[Step, Source] = {}
         for source in sources:
             live = seen[source.location.store].get(source.location.path)
             origins[await rows.step_of(source, live, self._request, self._run)] = source
         steps = self._picking.among_named(list(origins))
+        # A row that was listed has the store's own spelling.
+        missing = [s for s in steps if s.fault and is_absent(s.fault) and not s.entry.etag]
+        others = await as_stored((step.source for step in missing), self._run)
+        await each([step for step in missing if step.source in others], self._explain, AT_ONCE)
         for step in steps:
             self._aim(step, origins[step])
             if step.pending and rows.is_inside_target(step, self._request.target):
@@ -141,8 +150,29 @@ class Survey:
         if not self._selection.descends:
             return steps
         tops = {s: None for s in steps if s.is_folder and rows.may_enter(origins[s], self._policy)}
-        trees = await each(tops, lambda top: self._tree(top, origins[top]), AT_ONCE)
+        trees = await each(self._outermost(tops), lambda top: self._tree(top, origins[top]), AT_ONCE)
         return [step for step in steps if step not in tops] + [s for tree in trees for s in tree]
+
+    async def _explain(self, step: Step) -> None:
+        assert step.fault
+        step.fail(await explained(step.fault, step.source, self._run))
+
+    def _outermost(self, tops: Collection[Step]) -> list[Step]:
+        """Without the folders that the listing of another one takes to the same place."""
+        if self._selection.depth is not None or any("/" in f for f in self._selection.filters):
+            return list(tops)  # These count from each folder.
+        by_path = {(top.store, top.entry.path): top for top in tops if top.pending}
+
+        def is_covered(top: Step) -> bool:
+            # A folder in between that is no row might be a link, which is not entered.
+            above = islice(folders_above(top.entry.path), 1 if top.store.abilities.links else None)
+            outer = next(filter(None, (by_path.get((top.store, path)) for path in above)), None)
+            if outer is None or not top.pending:
+                return False
+            below = "" if self._request.flatten else top.entry.path[len(outer.entry.path) :]
+            return top.target == (outer.target and outer.target.child(below))
+
+        return [top for top in tops if not is_covered(top)]
 
     async def _tree(self, top: Step, source: Source) -> list[Step]:
         """A folder with what it holds; the folder alone where it fails."""

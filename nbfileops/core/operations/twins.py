@@ -64,23 +64,22 @@ async def refuse_twins(steps: Sequence[Step], policy: Policy, run: Run) -> None:
 
 async def _pairs(steps: Sequence[Step], policy: Policy, run: Run) -> list[tuple[Step, Step]]:
     """Each step whose target looks like a source, with the step of that source."""
-    if policy.no_check:
-        # If two folders are one, any file of the first is found in the second.
-        groups = defaultdict(list)
-        for step in steps:
-            if _name(step.source) == _name(step.destination):
-                groups[step.source.parent, step.destination.parent].append(step)
-        doubts = await each(groups.values(), lambda group: _may_exist(group[0], run), AT_ONCE)
-        doubted = compress(groups.values(), doubts)
-        return [(step, step) for group in doubted for step in group]
+    # An overwrite also replaces a target that was not looked for, or that a cut listing lacked.
+    # If two folders are one, any file of the first is found in the second.
+    groups = defaultdict(list)
+    for step in steps if policy.if_exists == "overwrite" else ():
+        is_unseen = not (step.old or step.destination.store.abilities.prefix_listing)
+        if (policy.no_check or is_unseen) and _name(step.source) == _name(step.destination):
+            groups[step.source.parent, step.destination.parent].append(step)
+    doubts = await each(groups.values(), lambda group: _may_exist(group[0], run), AT_ONCE)
+    pairs = [(step, step) for group in compress(groups.values(), doubts) for step in group]
     facing = [step for step in steps if step.old and not step.recases]
     if not facing:
-        return []
+        return pairs
     sources = defaultdict(list)
     for step in steps:
         sources[_name(step.source), step.entry.size].append(step)
     filled = {(step.store, parent_of(step.entry.path)) for step in steps}
-    pairs = []
     for step in facing:
         assert step.old
         if step.is_folder:  # A folder with contents is kept by them.
