@@ -108,7 +108,7 @@ def _refuse_idle_options(inputs: Inputs, options: CommonOptions) -> None:
     if protocols and protocols <= {"local", "sftp", "hdfs"}:
         raise error(
             "bad_option",
-            f"--anon does not apply to {sources[0]}. For a target, use an account with anon = true.",
+            f"--anon does not apply to {sources[0]}. A target takes anon from its account.",
         )
     if options.filter and sources and all(source.row and source.row.filter for source in sources):
         raise error("bad_option", "Each row's filter would replace --filter. Drop one of the two.")

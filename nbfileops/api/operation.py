@@ -176,16 +176,14 @@ class Operation:
 
 def _refuse_idle_options(inputs: Inputs, options: OperationOptions) -> None:
     sources = inputs.sources
-    if options.glob and any(each.row and "*" in each.location.path for each in sources):
-        raise error("bad_option", "--glob is for single strings. A list or frame holds only names.")
     if not sources:
         return
     if options.decrypt_key and not any(s.location.store.address.protocol == "s3" for s in sources):
         raise error("bad_option", f"--decrypt-key opens objects on S3, which {sources[0]} is not.")
     has_patterns = options.glob or options.filter or options.exclude
-    if options.ignore_case and not has_patterns:
-        if not any(each.may_be_pattern or (each.row and each.row.filter) for each in sources):
-            raise error("bad_option", "--ignore-case is for patterns. A name is taken as it is.")
+    patterns = (each.may_be_pattern or (each.row and each.row.filter) for each in sources)
+    if options.ignore_case and not (has_patterns or any(patterns)):
+        raise error("bad_option", "--ignore-case is for patterns. A name is taken as it is.")
 
 
 def _refuse_everything(location: Location, verb: Verb) -> None:

@@ -36,7 +36,7 @@ class OperationOptions(CommonOptions):
     yes: bool = option(SWITCH, "Confirm deleting a pattern, folder, list or frame.", short="y")
     flatten: bool = option(SWITCH, "Put all files straight into the target folder.")
     sanitize: bool = option(SWITCH, "Replace tabs, and what the target forbids, with _ in names.")
-    glob: bool = option(SWITCH, "Read inserted and passed strings as patterns too.")
+    glob: bool = option(SWITCH, "Read single strings as patterns too, but no list or frame.")
     if_empty: str | None = option(
         choice("error", "ignore"),
         "Any plan without rows is an error; or a missing source and a pattern with no match "

@@ -115,7 +115,8 @@ class Targets:
     def _beside(self, source: Source, name: str) -> str:
         if self._options.target_account not in (None, source.location.account or NO_ACCOUNT):
             raise error(
-                "bad_option", "A bare new name keeps its account. --target-account needs a full URL."
+                "bad_option",
+                "A bare name keeps its account. --target-account needs a full URL.",
             )
         return name
 

@@ -18,7 +18,7 @@ async def access_columns(found: Found, run: Run) -> dict[str, list[object]]:
         if entry.virtual or not store.address.bucket:
             return None, None, status, None, None
         try:
-            access = await run.retrying(lambda: store.access(entry.path))
+            access = await run.retrying(lambda: store.access(entry.path), store)
         except FileOpsError as fault:
             if run.on_error == "stop":
                 raise

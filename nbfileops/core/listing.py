@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from nbfileops.core.found import Found, OnBatch
 from nbfileops.core.lookalikes import explained, lookalike_of
+from nbfileops.core.operations.lookup import stat
 from nbfileops.core.patterns import Pattern
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Matcher, Selection
@@ -18,7 +19,6 @@ from nbfileops.core.walk import Walk
 from nbfileops.stores.entries import Entry, text, to_batch
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
-
 
 
 async def search(
@@ -50,7 +50,7 @@ async def _look_at(
     if location.is_folder:
         return [await search(location, selection, run, on_batch=on_batch)]
     store = location.store
-    file = asyncio.ensure_future(run.retrying(lambda: store.stat(location.path, follow_links=True)))
+    file = asyncio.ensure_future(stat(location, run, follow_links=True))
     try:
         contents = []
         if store.abilities.prefix_listing:
@@ -207,7 +207,7 @@ async def _exists(location: Location, run: Run) -> bool:
         paths.append(f"{location.path}/")
     for path in paths:
         try:
-            if await run.retrying(lambda: store.stat(path)):  # noqa: B023
+            if await stat(location.at(path), run):
                 return True
         except FileOpsError as fault:
             if fault.code not in ("unsafe_name", "access_denied"):
@@ -216,7 +216,7 @@ async def _exists(location: Location, run: Run) -> bool:
 
 
 async def _file(location: Location, run: Run) -> Entry:
-    entry = await run.retrying(lambda: location.store.stat(location.path))
+    entry = await stat(location, run)
     return location.store.check_version(location.path, entry, None)
 
 

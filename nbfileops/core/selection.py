@@ -9,7 +9,16 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core.patterns import ANYTHING, STAR, Pattern, Route, escape, escape_regex, matching, matching_as_stored
+from nbfileops.core.patterns import (
+    ANYTHING,
+    STAR,
+    Pattern,
+    Route,
+    escape,
+    escape_regex,
+    matching,
+    matching_as_stored,
+)
 from nbfileops.core.unicode_forms import all_composed, composed
 from nbfileops.stores.entries import TEXT, TIME, text
 from nbfileops.stores.staging import STAGED_PATH

@@ -29,7 +29,9 @@ async def _named(parent: Location, name: str, run: Run) -> list[Location]:
     typed = parent.child(f"{name}/")
     if name.swapcase() == name:
         return [typed]
-    matcher = Matcher(parent.path, _in_any_case(composed(name)), Selection(type="any", markers=False))
+    matcher = Matcher(
+        parent.path, _in_any_case(composed(name)), Selection(type="any", markers=False)
+    )
     try:
         found = await Walk(parent, matcher, run).found()
     except FileOpsError as fault:

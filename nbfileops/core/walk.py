@@ -125,7 +125,7 @@ class Walk:
             scan.start_after,
             scan.token,
         )
-        page = await self._run.retrying(lambda: self._store.list_page(query))
+        page = await self._run.retrying(lambda: self._store.list_page(query), self._store)
         self._pages += 1
         self._run.pages += 1
         return page
@@ -238,13 +238,16 @@ class Walk:
         for folder, routes in onward.items():
             self._enter(folder, routes)
 
+    async def _stat(self, path: str) -> Entry | None:
+        return await self._run.retrying(lambda: self._store.stat(path), self._store)
+
     async def _require_folder(self) -> None:
         """On an object store a missing folder lists as empty, which is not the same thing."""
         path = self._folder.path
         narrowed = any(route[0].prefix or route[0].exact for route in self._matcher.routes)
         if not path:
             return
-        entry = await self._run.retrying(lambda: self._store.stat(path)) if narrowed else None
+        entry = await self._stat(path) if narrowed else None
         if entry is None:
             raise self._store.not_found(path)
 
@@ -252,7 +255,7 @@ class Walk:
         collector = self._collector
 
         async def look(path: str) -> None:
-            if entry := await self._run.retrying(lambda: self._store.stat(path)):
+            if entry := await self._stat(path):
                 collector.folders[path] = entry
 
         unsure = [

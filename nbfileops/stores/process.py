@@ -24,7 +24,7 @@ def never_finalize(*inherited: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
 
 
-class cached_property(functools.cached_property[T]):  # noqa: N801
+class cached_property(functools.cached_property[T]):
     """Without the one lock that Python 3.11 holds for all instances of a class.
 
     With it, one slow server holds up the others, and a child may inherit it held.

@@ -69,7 +69,6 @@ def test_a_range_that_cannot_be_applied_is_refused(local, braces):
         lambda a, t: browse(a, pass_through=True),
         lambda a, t: copy(a, t, anon=True),
         lambda a, t: copy(a, t, decrypt_key=a),
-        lambda a, t: copy([a + "*"], t, glob=True),
         lambda a, t: delete(a, ignore_case=True),
         lambda a, t: rename(a, "b", target_account="other"),
         lambda a, t: delete(pd.DataFrame({"path": [a[:-1]], "filter": "*"}), filter="b", yes=True),
@@ -114,10 +113,20 @@ def test_a_plan_knows_which_objects_are_archived(s3, local):
     client.restore_object(Bucket=bucket, Key=folder + "back", RestoreRequest={"Days": 1})
     s3.put("_SUCCESS")
     assert statuses(copy(s3.url, local.url, dry_run=True)) == {
-        **{"deep": "archived", "_SUCCESS": "folder_incomplete"},
-        **{"back": "planned", "instant": "planned"},
+        "deep": "archived",
+        "_SUCCESS": "folder_incomplete",
+        "back": "planned",
+        "instant": "planned",
     }
     assert statuses(delete(s3.url + "deep", dry_run=True)) == {"deep": "planned"}
+
+
+@pytest.mark.rigs("azurite")
+def test_a_plan_knows_the_archive_tier(place, local):
+    place.fill("cold", "hot")
+    place.rig.container.get_blob_client(place.folder + "cold").set_standard_blob_tier("Archive")
+    rows = copy(place.url, local.url, dry_run=True)
+    assert statuses(rows) == {"cold": "archived", "hot": "planned"}
 
 
 async def cut_listings(name, path, call, data):

@@ -28,7 +28,9 @@ def refuse_read_only(steps: Sequence[Step], policy: Policy, accounts: Sequence[A
         used = location.store.account
         url, own = composed(location.url), composed(used.url)
         inner = (one for one in accounts if len(composed(one.url)) >= len(own) or not used.name)
-        covering = (one for one in inner if one.url != used.url and url.startswith(composed(one.url)))
+        covering = (
+            one for one in inner if one.url != used.url and url.startswith(composed(one.url))
+        )
         return used if used.read_only else next(covering, None)
 
     changes_source = policy.removes or policy.verb == "mkdir"

@@ -44,7 +44,7 @@ class Identities:
             self._folders[place] = self._unreachable[store]
             return
         try:
-            self._folders[place] = await self._run.retrying(lambda: store.identity(folder))
+            self._folders[place] = await self._run.retrying(lambda: store.identity(folder), store)
         except FileOpsError as fault:
             self._folders[place] = fault
             if fault.passing or fault.code == "login_failed":

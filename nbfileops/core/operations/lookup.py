@@ -85,7 +85,7 @@ async def look_up_all(
 
 async def stat(location: Location, run: Run, *, follow_links: bool = False) -> Entry | None:
     store, path = location.store, location.path
-    return await run.retrying(lambda: store.stat(path, follow_links=follow_links))
+    return await run.retrying(lambda: store.stat(path, follow_links=follow_links), store)
 
 
 async def children(folder: Location, run: Run, limit: int | None = None) -> list[Entry]:

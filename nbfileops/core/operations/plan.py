@@ -91,7 +91,7 @@ async def _refuse_archived(steps: Sequence[Step], policy: Policy, run: Run) -> N
         if policy.moves and step.destination.store is step.store and step.store.abilities.rename:
             return
         try:
-            await run.retrying(lambda: read_one_byte(step))
+            await run.retrying(lambda: read_one_byte(step), step.store)
         except FileOpsError as fault:
             if fault.code == "archived":
                 step.fail(fault)
@@ -182,7 +182,7 @@ async def _note_access(steps: Sequence[Step], run: Run) -> None:
         if not step.store.abilities.acl:
             raise step.store.unsupported("report access rights. Leave out --acl")
         try:
-            step.access = await run.retrying(lambda: step.store.access(step.entry.path))
+            step.access = await run.retrying(lambda: step.store.access(step.entry.path), step.store)
         except FileOpsError as fault:
             if not (step.is_folder and fault.code in ("source_not_found", "folder_not_found")):
                 step.fail(fault)

@@ -40,9 +40,9 @@ async def respell_targets(steps: Sequence[Step], policy: Policy, run: Run) -> No
     targets = (step.destination for step in steps)
     stored = await as_stored(targets, run, fixed=fixed, look=not policy.no_check)
     for step in steps:
-        if target := stored.get(step.destination):
-            top = target.path.split("/")[: step.top.count("/")]
-            step.target, step.top = target, "".join(f"{name}/" for name in top)
+        if spelled := stored.get(step.destination):
+            top = spelled.path.split("/")[: step.top.count("/")]
+            step.target, step.top = spelled, "".join(f"{name}/" for name in top)
     if stored:
         run.notify(
             f"Targets that differ from another name only in their Unicode form ({len(stored):,}) "

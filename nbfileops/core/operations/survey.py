@@ -150,7 +150,9 @@ class Survey:
         if not self._selection.descends:
             return steps
         tops = {s: None for s in steps if s.is_folder and rows.may_enter(origins[s], self._policy)}
-        trees = await each(self._outermost(tops), lambda top: self._tree(top, origins[top]), AT_ONCE)
+        trees = await each(
+            self._outermost(tops), lambda top: self._tree(top, origins[top]), AT_ONCE
+        )
         return [step for step in steps if step not in tops] + [s for tree in trees for s in tree]
 
     async def _explain(self, step: Step) -> None:

@@ -143,13 +143,13 @@ async def _same_folders(there: Location, others: list[Location], run: Run) -> li
 
     async def remove() -> None:
         try:
-            await run.retrying(lambda: there.store.remove(probe.path))
+            await run.retrying(lambda: there.store.remove(probe.path), there.store)
         except FileOpsError as fault:
             if fault.code not in ("source_not_found", "folder_not_found"):
                 run.notify(f"The empty probe {probe} may be left over: {fault.message}")
 
     # An interrupt must not overtake the write, or the probe would appear after its removal.
-    writing = asyncio.create_task(run.retrying(write))
+    writing = asyncio.create_task(run.retrying(write, there.store))
     try:
         await asyncio.shield(writing)
         return [folder for folder in others if await shows_in(folder)]
