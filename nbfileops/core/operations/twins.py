@@ -142,6 +142,7 @@ async def _same_folders(there: Location, others: list[Location], run: Run) -> li
             raise
 
     async def remove() -> None:
+        await asyncio.gather(writing, return_exceptions=True)
         try:
             await run.retrying(lambda: there.store.remove(probe.path), there.store)
         except FileOpsError as fault:
@@ -154,5 +155,8 @@ async def _same_folders(there: Location, others: list[Location], run: Run) -> li
         await asyncio.shield(writing)
         return [folder for folder in others if await shows_in(folder)]
     finally:
-        await asyncio.gather(writing, return_exceptions=True)
-        await asyncio.shield(remove())
+        removing = asyncio.create_task(remove())
+        try:
+            await asyncio.shield(removing)
+        finally:
+            await removing
