@@ -15,6 +15,7 @@ from nbfileops.api.operation_options import OperationOptions
 from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.steps import Plan, Policy, Step
 from nbfileops.core.run import Run
+from nbfileops.stores import signed_urls
 from nbfileops.stores.accounts import SECRETS, SETTINGS
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import error
@@ -103,6 +104,9 @@ class Cluster:
             name=self._name,
             key=f"{self._name}-{token_hex(8)}",
             steps=cluster_worker.pack([replace(step, after=()) for step in batch], self._places),
+            signatures=signed_urls.export(
+                step.entry.path for step in batch if self._options.send_secrets
+            ),
             policy=replace(self._policy, key=None),
             key_file=self._key_file,
             run=(run.on_error, run.retries, run.retry_interval),

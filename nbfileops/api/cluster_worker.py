@@ -12,6 +12,7 @@ from nbfileops.core.decryption import load_key
 from nbfileops.core.operations.runner import Runner
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import OnError, Run
+from nbfileops.stores import signed_urls
 from nbfileops.stores.accounts import SECRETS, Account, known_accounts
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Store
@@ -38,6 +39,7 @@ class Order:
     name: str  # Of the operation, and of the Dask event that stops it.
     key: str  # Of the batch, and of the Dask event that says it was begun.
     steps: bytes = field(repr=False)
+    signatures: Mapping[str, signed_urls.Signature] = field(repr=False)
     policy: Policy
     key_file: str | None
     run: tuple[OnError, int, float]
@@ -69,6 +71,7 @@ def pack(steps: list[Step], places: Mapping[Store, Place]) -> bytes:
 
 
 def do_batch(order: Order) -> Receipt:
+    signed_urls.adopt(order.signatures)
     run, places = Run(*order.run), _Unpacker(order.steps)
     steps: list[Step] = places.load()
     # Dask gives a dead worker's batch to another, which must find out how far that one came.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nbfileops import copy, move
+from nbfileops import add_account, copy, move
 from tests.operations.helpers import statuses
 from tests.operations.wrapping import once, raising, wrapped
 
@@ -24,7 +24,9 @@ def spares(tmp_path, monkeypatch, place, local):
 
 def handed_out_once(place, data):
     user = "removes-on-open" if place.rig.name == "asyncssh" else "removes-when-sent"
-    return place.put("a", data).replace("tester@", f"{user}@")
+    add_account("mailbox", place.url.replace("tester@", f"{user}@"), **place.rig.settings)
+    place.put("a", data)
+    return "mailbox:a"
 
 
 def saved(rows):

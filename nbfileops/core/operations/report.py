@@ -11,7 +11,6 @@ from nbfileops.stores.entries import EPOCH, TEXT, TIME
 from nbfileops.stores.errors import FileOpsError, error
 
 Outcome = tuple[str, str | None, str | None]  # Status, error, message.
-_NOTHING_YET: dict[str, Outcome] = {name: (name, None, None) for name in ("planned", "cancelled")}
 _OUTCOME_COLUMNS = ("status", "error", "message")
 
 
@@ -77,12 +76,12 @@ def _outcome_of(step: Step, ended: bool) -> Outcome:
     if step.status != "planned" and not step.fault:
         return step.status, None, step.message
     if not (step.fault or step.in_doubt or step.arrived):
-        return _NOTHING_YET["cancelled" if ended else "planned"]
+        return ("cancelled", None, None) if ended else ("planned", None, step.message)
     if step.fault or (ended and step.in_doubt):
         fault = failure_of(step)
         return "failed", fault.code, fault.message
     if not ended:
-        return _NOTHING_YET["planned"]
+        return "planned", None, None
     return "copied", None, "The source was kept, as the move stopped. --if-exists update ends it."
 
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import groupby
 from operator import attrgetter
 
-from nbfileops.core.operations import done_files
+from nbfileops.core.operations import attributes, done_files
 from nbfileops.core.operations.conflicts import EXISTS, still_needed
 from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.detours import Detours
@@ -98,6 +98,8 @@ class Runner:
             step.skip(EXISTS)
             if step.instruction:
                 step.instruction.skip(EXISTS)
+        if step.pending:
+            await attributes.complete(step, self._policy, self._run)
         if step.vanished and step.arrived:
             step.add_message(VANISHED)
         if step.pending and not self._policy.moves:

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from functools import lru_cache
 
 from nbfileops.core.decryption import Envelope
-from nbfileops.core.operations import contents, doubt, spares, times
+from nbfileops.core.operations import attributes, contents, doubt, spares, times
 from nbfileops.core.operations.conflicts import full_folder
 from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.lookup import stat
@@ -49,7 +49,11 @@ class Transfer:
         if step.in_doubt and await self._needs_no_retry(step):
             return
         envelope = await contents.envelope_to_open(step, self._policy, self._run)
-        if envelope or not (await self._rename(step) or await self._copy_on_server(step)):
+        if (
+            envelope
+            or step.spare
+            or not (await self._rename(step) or await self._copy_on_server(step))
+        ):
             memory = _memory_for(step)
             await self._crew.reserve(memory)
             try:
@@ -228,6 +232,7 @@ class Transfer:
             content_type=content_type,
             content_encoding=entry.content_encoding,
             metadata=metadata,
+            attributes=attributes.to_write(step, entry),
             durable=self._policy.moves,
         )
 
