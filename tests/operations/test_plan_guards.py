@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from nbfileops import browse, copy, delete, mkdir, move, rename
+from nbfileops import add_account, browse, copy, delete, mkdir, move, rename
 from tests.operations.helpers import refused, statuses
 from tests.operations.wrapping import wrapped
 
@@ -127,6 +127,22 @@ def test_a_plan_knows_the_archive_tier(place, local):
     place.rig.container.get_blob_client(place.folder + "cold").set_standard_blob_tier("Archive")
     rows = copy(place.url, local.url, dry_run=True)
     assert statuses(rows) == {"cold": "archived", "hot": "planned"}
+
+
+def test_a_read_only_folder_is_guarded_behind_a_link(local, tmp_path):
+    source = local.put("kept/a")
+    (tmp_path / "link").symlink_to(local.url + "kept")
+    add_account("kept", tmp_path / "link", read_only=True)
+    with refused("read_only", local):
+        delete(source)
+
+
+@pytest.mark.rigs("samba")
+def test_a_read_only_folder_is_guarded_in_any_case_on_a_share(place):
+    place.fill("d/kept/a")
+    add_account("kept", place.url + "d/KEPT", read_only=True, **place.rig.settings)
+    with refused("read_only", place):
+        delete(place.url + "d", yes=True)
 
 
 async def cut_listings(name, path, call, data):

@@ -8,10 +8,7 @@ from itertools import pairwise
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import folded
 from nbfileops.core.operations.steps import Policy, Step, folders_above
-from nbfileops.core.unicode_forms import composed
-from nbfileops.stores.accounts import Account
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.locations import Location
 
 
 def same_file(step: Step) -> FileOpsError:
@@ -19,26 +16,6 @@ def same_file(step: Step) -> FileOpsError:
     return error(
         "same_file", f"{step.source} and {step.target} are one {kind}. Choose another target."
     )
-
-
-def refuse_read_only(steps: Sequence[Step], policy: Policy, accounts: Sequence[Account]) -> None:
-    """An account also guards its folder from a command that is aimed at a folder above it."""
-
-    def guard(location: Location) -> Account | None:
-        used = location.store.account
-        url, own = composed(location.url), composed(used.url)
-        inner = (one for one in accounts if len(composed(one.url)) >= len(own) or not used.name)
-        covering = (
-            one for one in inner if one.url != used.url and url.startswith(composed(one.url))
-        )
-        return used if used.read_only else next(covering, None)
-
-    changes_source = policy.removes or policy.verb == "mkdir"
-    for step in steps if accounts else ():
-        for location in filter(None, (step.source if changes_source else None, step.target)):
-            if account := guard(location):
-                cause = f"{location} cannot be changed: the account {account.name} is read-only."
-                step.fail(error("read_only", cause))
 
 
 class Crossings:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from nbfileops.core.engine import each
 from nbfileops.core.lookalikes import as_stored, is_absent
-from nbfileops.core.operations import checks, done_files, envelopes, respelling, twins
+from nbfileops.core.operations import attributes, checks, done_files, envelopes, respelling, twins
 from nbfileops.core.operations.conflicts import Conflicts
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import children, look_up_all, stat
+from nbfileops.core.operations.read_only import refuse_read_only
 from nbfileops.core.operations.steps import Plan, Policy, Request, Step, name_of, parent_of
 from nbfileops.core.operations.survey import Survey
 from nbfileops.core.run import Run
@@ -37,7 +38,7 @@ async def make_plan(request: Request, run: Run) -> Plan:
             step.skip("A bucket, or the top folder of a server, is never removed.")
     if policy.has_targets:
         await envelopes.pair_up(plan, policy, run)
-    checks.refuse_read_only(plan.pending(), policy, request.read_only)
+    await refuse_read_only(plan.pending(), policy, request.read_only, identities)
     if policy.has_targets:
         await _check_targets(plan, request, identities, run)
     if (named := plan.named) and named.is_folder and (named.fault or named.recases):
@@ -46,6 +47,8 @@ async def make_plan(request: Request, run: Run) -> Plan:
     if request.acl:
         await _note_access(plan.steps, run)
     plan.steps.sort(key=_url)
+    if request.dry_run and policy.has_targets:
+        await attributes.preview(plan.pending(), policy, run)
     return plan
 
 
