@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from secrets import token_hex
 
 from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.lookup import children, stat
@@ -12,10 +11,11 @@ from nbfileops.core.run import Progress, Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
+from nbfileops.stores.staging import aside_path
 
 
 def _aside(file: Location) -> Location:
-    return file.parent.child(f"{file.name[:40]}.nbfileops-{token_hex(4)}.old")
+    return file.at(aside_path(file.path.removesuffix("/")))
 
 
 class Detours:
