@@ -130,7 +130,7 @@ def test_fsspecs_configuration(front, monkeypatch):
     }
     monkeypatch.setitem(fsspec.config.conf, "s3", conf)
     assert "Credential=FROMFSSPEC/" in sent(front)["Authorization"]
-    write(store_at("s3://bucket/"), "f", b"")
+    write(store_at("s3://bucket/"), "f", b"", overwrite=True)
     assert front.seen[-1].headers["x-amz-server-side-encryption"] == "aws:kms"
     nbfileops.add_account("own", "s3://bucket", key="OWNKEY", secret=SECRET)
     assert "X-Amz-Security-Token" not in sent(front)

@@ -33,7 +33,7 @@ def hang(front):
 def test_each_call_costs_the_fewest_requests(s3, front):
     store, key = front.store(), f"{s3.folder}f"
     (marker,) = listed(store, s3.folder)
-    write(store, key, b"data")
+    write(store, key, b"data", overwrite=True)
     read(store, key)
     run(store.stat(key))
     run(store.stat(f"{key}-missing"))
@@ -121,10 +121,10 @@ def test_a_dead_connection_is_replaced_but_a_change_is_not_repeated(s3, front):
     store = front.store()
     front.answer = once(Front.CUT)
     assert read(store, f"{s3.folder}f") == b"f"
-    front.answer = once(Front.CUT)
+    front.answer = lambda request: request.method == "PUT" and Front.CUT
     cut = failure(write, store, f"{s3.folder}g", b"g")
     assert (cut.code, cut.passing) == ("connection_failed", True)
-    assert front.methods() == ["GET", "GET", "PUT"]
+    assert front.methods() == ["GET", "GET", "HEAD", "PUT"]
 
 
 def test_a_body_that_is_cut_short_is_an_error(front):
@@ -171,7 +171,7 @@ def test_another_region_is_followed_once_and_remembered(s3, front):
         return None
 
     front.answer, store = elsewhere, front.store()
-    write(store, f"{s3.folder}f", b"f")
+    write(store, f"{s3.folder}f", b"f", overwrite=True)
     assert read(store, f"{s3.folder}f") == b"f"
     assert front.methods() == ["PUT", "PUT", "GET"]
 
@@ -323,7 +323,7 @@ def test_a_directory_bucket_gets_only_what_it_takes(front):
     assert not store.abilities.ordered
     assert not store.abilities.ranged_listing
     run(store.list_page(ListQuery("a/", "b")))
-    write(store, "f", b"data")
+    write(store, "f", b"data", overwrite=True)
     listing, put = front.seen
     assert listing.query["prefix"] == "a/"
     assert "Content-MD5" not in put.headers
