@@ -33,6 +33,22 @@ ABILITIES = {
     "whole_files": ("Whole files", "Others' uploads appear whole, so polls need not settle."),
     "ranged_listing": ("Ranged listing", "One big folder is listed in many ranges at once."),
 }
+KEPT = {
+    "Content type and encoding, `Cache-Control`, `Content-Disposition`, `Content-Language`": (
+        "Between any object stores"
+    ),
+    "Metadata, tags, `Expires`": "Between stores of one kind",
+    "KMS key, or Azure's encryption scope": "Within one bucket or container",
+    "Storage class or tier": (
+        "In a server copy within one S3 bucket or Azure container, unless it is an archive. "
+        "Its loss is not named."
+    ),
+    "A Data Lake file's ACL": (
+        "In a move within one storage account; its owner and group too, if the login may set them. "
+        "A copy gets its folder's default."
+    ),
+    "S3's object lock and customer key": "Only where fsspec's `s3_additional_kwargs` sets them",
+}
 
 
 def table(head, rows):
@@ -90,6 +106,15 @@ def support_page():
         "what that leaves open.",
         table(["Store", *(title for title, _ in ABILITIES.values()), "Tested against"], rows),
         table(["Ability", "Meaning"], [list(pair) for pair in ABILITIES.values()]),
+        "## What a copy keeps",
+        "A copy or move from an object store keeps the following. The row's `message` and a notice "
+        "name what its target does not get, as in `Not kept: tags, KMS key.` A dry run finds that "
+        "out for up to 200 of its files. A copy to a store without metadata says nothing, since "
+        "its source stays.",
+        table(["Of the source", "Is kept"], [list(pair) for pair in KEPT.items()]),
+        "Tags and ACLs that the upload or copy cannot carry are set just after the target appears, "
+        "and before the source is removed. The ACL of an S3 or Google object is neither read nor "
+        "named: the target gets its bucket's default.",
     ]
 
 

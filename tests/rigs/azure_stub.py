@@ -175,7 +175,13 @@ class AzureStub(HttpStub):
             header.removeprefix("x-ms-blob-"): value
             for header, value in call.headers.items()
             if header.startswith(
-                ("x-ms-meta-", "x-ms-blob-content-", "x-ms-blob-cache-", "x-ms-encryption-scope")
+                (
+                    "x-ms-meta-",
+                    "x-ms-blob-content-",
+                    "x-ms-blob-cache-",
+                    "x-ms-encryption-scope",
+                    "x-ms-access-tier",
+                )
             )
         }
         is_directory = self.hierarchical and "x-ms-meta-hdi_isfolder" in headers

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import random
 
 import pytest
@@ -286,3 +287,20 @@ def test_access(place, store):
     for acl in ("public-read", "authenticated-read", "private"):
         place.rig.client.put_object(Bucket=place.rig.bucket, Key=place.folder + acl, ACL=acl)
         assert run(store.access(place.folder + acl)) == Access(acl == "public-read", "webfile")
+
+
+@pytest.mark.rigs("minio")
+def test_an_object_that_a_policy_opens_is_public(place):
+    rig = place.rig
+    place.fill("open", "private")
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": f"arn:aws:s3:::{rig.bucket}/{place.folder}open",
+    }
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    rig.client.put_bucket_policy(Bucket=rig.bucket, Policy=policy)
+    rows = nbfileops.delete(place.url + "*", glob=True, acl=True, dry_run=True)
+    rig.client.delete_bucket_policy(Bucket=rig.bucket)
+    assert list(rows["public"]) == [True, False]

@@ -30,6 +30,7 @@ from nbfileops.stores.rest.pace import persistently
 if TYPE_CHECKING:
     from nbfileops.stores.azure.store import AzureStore
 
+TIER = "x-ms-access-tier"
 BLOCK = 64 << 20
 AT_ONCE = 8
 LONGEST_PAUSE = 2.0
@@ -49,7 +50,7 @@ class Copy:
     async def run(self) -> list[str]:
         """Returns the attributes that the copy lacks."""
         properties = await self._check_source()
-        if properties.get("x-ms-access-tier") == "Archive":
+        if properties.get(TIER) == "Archive":
             raise archived(self._source.url(self._entry.path))
         own, kept = attributes_of(properties), self._target.keeps(self._source)
         scope = scope_header(own) if KMS_KEY in kept else {}
@@ -57,7 +58,8 @@ class Copy:
         version = {"x-ms-source-if-match": properties["ETag"]}
         if properties.get("x-ms-blob-type") not in GROWING and self._target.copies_blocks:
             try:
-                await self._by_blocks(version | scope, copied_headers(properties) | scope)
+                headers = copied_headers(properties) | scope | self._tier(properties)
+                await self._by_blocks(version | scope, headers)
                 return lacks
             except FileOpsError as failure:
                 if failure.code != "unsupported":
@@ -66,6 +68,12 @@ class Copy:
             raise self._target.unsupported("keep an encryption scope in this copy")
         await self._to_new_name(version)
         return lacks
+
+    def _tier(self, properties: Mapping[str, str]) -> dict[str, str]:
+        """Within a container a blob keeps a tier that was chosen for it."""
+        is_here = self._source.address.bucket == self._target.address.bucket
+        is_chosen = properties.get(f"{TIER}-inferred") != "true" and TIER in properties
+        return {TIER: properties[TIER]} if is_here and is_chosen else {}
 
     async def _check_source(self) -> Mapping[str, str]:
         path = self._entry.path

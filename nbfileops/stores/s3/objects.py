@@ -10,11 +10,13 @@ from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
+from urllib.parse import quote
 
 from nbfileops.stores import attributes
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import error
+from nbfileops.stores.rest import client
 from nbfileops.stores.rest.client import Reply, is_loopback
 from nbfileops.stores.s3 import extras, faults
 from nbfileops.stores.s3.bucket import Bucket, RefusedError, Request
@@ -67,6 +69,15 @@ async def head(bucket: Bucket, key: str) -> Mapping[str, str] | None:
         return None
     reply.release()
     return reply.headers
+
+
+async def is_public(bucket: Bucket, key: str) -> bool:
+    route = await bucket.route()
+    url = route.origin + route.path + quote(key)
+    reply = await route.client.send(client.Request("HEAD", url, {"Host": route.host}))
+    if reply.passing:
+        raise bucket.failure(faults.Refusal(reply.status), key)
+    return reply.ok
 
 
 async def stat(bucket: Bucket, key: str) -> Entry | None:

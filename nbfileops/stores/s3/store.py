@@ -35,8 +35,6 @@ from nbfileops.stores.s3.upload import S3Upload
 
 T = TypeVar("T")
 
-ALL_USERS = "http://acs.amazonaws.com/groups/global/AllUsers"
-
 
 class S3Store(Store):
     abilities = Abilities(
@@ -222,15 +220,11 @@ class S3Store(Store):
         await tags.put(self._to_change(path), path, wanted)
 
     async def access(self, path: str) -> Access:
+        """Public is what can be read with no login, whether by an ACL or by a policy."""
         bucket, key = self._locate(path)
         policy = await bucket.fetch(Request("GET", key, {"acl": ""}), "AccessControlPolicy")
-        public = any(
-            grant.findtext("Grantee/URI") == ALL_USERS
-            and grant.findtext("Permission") in ("READ", "FULL_CONTROL")
-            for grant in policy.iter("Grant")
-        )
         owner = policy.findtext("Owner/DisplayName") or policy.findtext("Owner/ID")
-        return Access(public, owner or None)
+        return Access(await objects.is_public(bucket, key), owner or None)
 
     async def identity(self, path: str) -> str:
         bucket, key = self._locate(path) if path else (self._own, "")
