@@ -1,9 +1,16 @@
 """The watches and transfers that run in the background."""
 
+import atexit
+import threading
+import time
 from html import escape
 from typing import Protocol
 
+from nbfileops.core import engine
+from nbfileops.stores.process import in_forked_child, never_finalize
+
 KEPT_ENDED = 20
+THREADS = ("nbfileops-job", "nbfileops-watch", "nbfileops-task")
 
 
 class Background(Protocol):
@@ -52,6 +59,9 @@ def register(job: Background) -> None:
     for ended in [each for each in _jobs if each.status != "running"][:-KEPT_ENDED]:
         _jobs.remove(ended)
     _jobs.append(job)
+    # The latest hook runs first: before paramiko's hangs up, and before the demo's server ends.
+    atexit.unregister(_end_all)
+    atexit.register(_end_all)
 
 
 def jobs() -> Jobs:
@@ -63,3 +73,21 @@ def cancel_all() -> None:
     for job in jobs():
         if job.status == "running":
             job.cancel()
+
+
+@atexit.register
+def _end_all() -> None:
+    cancel_all()
+    engine.shut_down()
+    deadline = time.monotonic() + engine.EXIT_GRACE
+    for thread in threading.enumerate():
+        if thread.name in THREADS and thread is not threading.current_thread():
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _forget_inherited() -> None:
+    never_finalize(*_jobs)
+    _jobs.clear()
+
+
+in_forked_child(_forget_inherited)

@@ -5,15 +5,16 @@ The public functions block on it, which also works inside Jupyter's own running 
 
 import asyncio
 import atexit
-import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from nbfileops.core.threads import DaemonThreads
 from nbfileops.stores.errors import error
+from nbfileops.stores.process import in_forked_child, never_finalize
 from nbfileops.stores.prompts import ASKER, Asker, Question
 from nbfileops.stores.registry import close_stores
 
@@ -23,10 +24,12 @@ R = TypeVar("R")
 THREADS = 160
 TICK = 0.1
 GRACE = 0.8  # Seconds that interrupted work gets to wind down before the caller goes on without it.
+EXIT_GRACE = 5.0  # The same at the interpreter's exit, after which no clean-up can follow.
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # A finalizer may start work.
 _loop: asyncio.AbstractEventLoop | None = None
 _thread: threading.Thread | None = None
+_workers = DaemonThreads(THREADS)
 _running: set["Work[Any]"] = set()
 
 
@@ -35,7 +38,7 @@ def _engine_loop() -> asyncio.AbstractEventLoop:
     with _lock:
         if _loop is None:
             _loop = asyncio.new_event_loop()
-            _loop.set_default_executor(ThreadPoolExecutor(THREADS, "nbfileops"))
+            _loop.set_default_executor(_workers)
             _thread = threading.Thread(target=_loop.run_forever, name="nbfileops", daemon=True)
             _thread.start()
         return _loop
@@ -46,18 +49,26 @@ class Work(Generic[T]):
 
     `outcome` is set only when it has really ended, its clean-up included. After `cancel` it
     holds an `asyncio.CancelledError`, unless the coroutine caught that and returned.
+    A `clean_up` cannot be cancelled.
     """
 
-    def __init__(self, coroutine: Coroutine[Any, Any, T], asker: Asker | None = None) -> None:
+    def __init__(
+        self, coroutine: Coroutine[Any, Any, T], asker: Asker | None = None, clean_up: bool = False
+    ) -> None:
         self.outcome: Future[T] = Future()
         self._loop = _engine_loop()
-        self._cancelled = False
+        self._cancellable = not clean_up
         _running.add(self)
         self._loop.call_soon_threadsafe(self._start, coroutine, asker)
 
+    @property
+    def inherited(self) -> bool:
+        """Whether it runs in the process that this one was forked from."""
+        return self._loop is not _loop
+
     def cancel(self) -> None:
-        if not self._cancelled:  # A second cancellation would cut the clean-up short.
-            self._cancelled = True
+        if self._cancellable and not self.inherited:
+            self._cancellable = False  # A second cancellation would cut the clean-up short.
             self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -198,16 +209,17 @@ def shut_down() -> None:
     unfinished = list(_running)
     for work in unfinished:
         work.cancel()
-    for work in unfinished:
-        work.wait(GRACE)
+    wait([work.outcome for work in unfinished], EXIT_GRACE)
     Work(close_stores()).wait(2)
+    wait(list(_workers.unfinished), GRACE)  # An exit aborts if it ends a thread inside Arrow.
 
 
-def _forget_after_fork() -> None:
-    global _loop, _lock
-    _loop, _lock = None, threading.Lock()
-    _running.clear()
+def _start_afresh() -> None:
+    global _loop, _thread, _lock, _workers, _running
+    if _loop:
+        never_finalize(_loop, _workers, _running, asyncio.all_tasks(_loop))
+    _loop, _thread, _lock = None, None, threading.RLock()
+    _workers, _running = DaemonThreads(THREADS), set()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_after_fork)
+in_forked_child(_start_afresh)

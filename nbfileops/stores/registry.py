@@ -8,6 +8,7 @@ from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import require
+from nbfileops.stores.process import in_forked_child, never_finalize
 
 
 class Driver(NamedTuple):
@@ -55,13 +56,14 @@ def open_store(address: Address, account: Account, timeout: float) -> Store:
     prefixes = _VARIABLES.get(address.protocol, ())
     variables = sorted((name, os.environ[name]) for name in os.environ if name.startswith(prefixes))
     key = (address, account.name, repr(account.resolved()), timeout, *variables)
+    kind = store_class(address.protocol)  # Outside the lock, as an import can take seconds.
     with _lock:
         store = _open.get(key)
         # A row carries no password, and must still reach the store that was opened with one.
         if store is None or address.password not in ("", store.address.password):
             if store:
                 _open[(*key, id(store))] = store  # A running job may be using it.
-            store = _open[key] = store_class(address.protocol)(address, account, timeout)
+            store = _open[key] = kind(address, account, timeout)
         return store
 
 
@@ -71,3 +73,17 @@ async def close_stores() -> None:
         _open.clear()
     for store in stores:
         await store.close()
+
+
+def _disconnect_inherited() -> None:
+    """In place, so that inherited rows and files open for reading work on new connections."""
+    global _lock
+    _lock = threading.Lock()
+    for store in _open.values():
+        opened_with = store.address, store.account, store.timeout
+        never_finalize(dict(vars(store)))
+        vars(store).clear()
+        type(store).__init__(store, *opened_with)
+
+
+in_forked_child(_disconnect_inherited)

@@ -83,6 +83,7 @@ def test_a_failed_job_keeps_its_error_and_a_quiet_one_is_silent(local, capsys):
     assert nbfileops.last_result() is last
 
 
+@pytest.mark.serial
 def test_in_a_kernel(kernel, local, s3):
     local.fill("a", "b", "c")
     with Front(s3.rig) as front:

@@ -1,5 +1,6 @@
 """Files that appear whole when they are closed, and not at all after an exception."""
 
+import atexit
 import io
 import mimetypes
 import sys
@@ -8,14 +9,18 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from types import TracebackType
 from typing import Any
+from weakref import WeakSet
 
 from nbfileops.core import engine
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Upload, WriteOptions
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.process import in_forked_child, never_finalize
 
 BLOCK = 8 << 20
+
+_files: WeakSet["StagedFile"] = WeakSet()
 
 
 class StagedFile(io.BufferedIOBase):
@@ -33,6 +38,8 @@ class StagedFile(io.BufferedIOBase):
         self._upload: Upload | None = None
         self._failed = False
         self._earlier_fault = sys.exception()
+        self._inherited = False
+        _files.add(self)
 
     def writable(self) -> bool:
         return True
@@ -43,6 +50,7 @@ class StagedFile(io.BufferedIOBase):
     def write(self, data: Any) -> int:
         if self.closed:
             raise ValueError("write to closed file")
+        self._check_process()
         view = memoryview(data).cast("B")
         for start in range(0, len(view), BLOCK):
             self._held += view[start : start + BLOCK]
@@ -61,6 +69,7 @@ class StagedFile(io.BufferedIOBase):
             self._failed = False
             raise error("store_error", f"{self.name} was not published, since a write failed.")
         if not self.closed:
+            self._check_process()
             try:
                 self._wait_for(self._publish())
             finally:
@@ -84,11 +93,27 @@ class StagedFile(io.BufferedIOBase):
         else:
             self.close()
 
-    def __del__(self) -> None:
-        if not self.closed:
-            if self._upload:
-                engine.Work(self._upload.abort())  # This may be any thread, so it cannot wait.
+    def abandon(self) -> None:
+        """For a file that nobody will close. This may be any thread, so it cannot wait."""
+        if not (self.closed or self._inherited):
+            upload, self._upload = self._upload, None
+            self.discard()
+            if upload:
+                engine.Work(upload.abort(), clean_up=True)
             self._warn("was never closed")
+
+    __del__ = abandon
+
+    def leave_to_parent(self) -> None:
+        never_finalize(self._upload)
+        self._upload, self._inherited = None, True
+
+    def _check_process(self) -> None:
+        if self._inherited:
+            raise error(
+                "unsupported",
+                f"{self.name} was opened before a fork. Open it in the process that writes it.",
+            )
 
     def _warn(self, cause: str) -> None:
         message = f"{self.name} {cause}, so it was not written. Use a with block."
@@ -128,6 +153,21 @@ class StagedFile(io.BufferedIOBase):
 
         # Only a file that is still held whole can be sent again.
         await ((await stage()).commit() if self._upload else self._run.retrying(afresh))
+
+
+@atexit.register
+def _abandon_all() -> None:
+    """Runs before the engine's own hook. By the time of finalizers, the engine has stopped."""
+    for file in list(_files):
+        file.abandon()
+
+
+def _leave_all_to_parent() -> None:
+    for file in list(_files):
+        file.leave_to_parent()
+
+
+in_forked_child(_leave_all_to_parent)
 
 
 class StagedText(io.TextIOWrapper):

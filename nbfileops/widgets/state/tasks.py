@@ -35,7 +35,9 @@ class Task(Generic[T]):
     def start(self) -> None:
         # Without its starter's context, a thread cannot set a widget on ipykernel 7.0.
         context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=[self._run], daemon=True).start()
+        threading.Thread(
+            target=context.run, args=[self._run], name="nbfileops-task", daemon=True
+        ).start()
 
     def cancel(self) -> None:
         self.cancelled = True
