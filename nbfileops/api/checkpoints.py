@@ -18,6 +18,7 @@ from nbfileops.api.running import say
 from nbfileops.core import engine, versions
 from nbfileops.core.checkpoints import Checkpoint
 from nbfileops.core.run import Run
+from nbfileops.core.unicode_forms import all_composed
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import error
 
@@ -83,8 +84,9 @@ def commit(file: str | os.PathLike[str], rows: Rows | None = None) -> int:
 
     def record() -> tuple[int, int]:
         checkpoint = Checkpoint(path, create=False)
-        chosen = checkpoint.parsed_offers if rows is None else _chosen(rows, checkpoint)
-        unparsed = checkpoint.offers.num_rows - chosen.num_rows if rows is None else 0
+        chosen, unparsed = (
+            checkpoint.own_offers() if rows is None else (_chosen(rows, checkpoint), 0)
+        )
         return checkpoint.record(chosen), unparsed
 
     count, unparsed = engine.run(asyncio.to_thread(record))
@@ -149,6 +151,9 @@ def _offered(paths: Iterable[object], checkpoint: Checkpoint) -> pa.Table:
     """A bare path stands for the version that was handed over."""
     offers = checkpoint.offers
     wanted = pa.array([str(path) for path in paths], TEXT)
+    known = offers["path"].combine_chunks()
+    alike = known.take(pc.index_in(all_composed(wanted), all_composed(known)))
+    wanted = pc.if_else(pc.is_in(wanted, known), wanted, pc.coalesce(alike, wanted))
     for path in wanted.filter(pc.invert(pc.is_in(wanted, offers["path"])))[:1]:
         raise error(
             "bad_input",

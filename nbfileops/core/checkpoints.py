@@ -8,6 +8,7 @@ import itertools
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from nbfileops.stores.errors import FileOpsError, error
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"nbfo")
 BUSY_SECONDS = 60.0
+BUSY_STEP = 0.25  # Seconds of that for which one try keeps the file open.
 FEW = 900  # Paths worth asking for by name; more are read as one range.
 CHUNK = 100_000
 LAST_CHARACTER = "\U0010ffff"
@@ -53,6 +55,9 @@ class _Shared:
 
     # Closing any descriptor of a file drops the process's locks on it, so they take turns.
     turn: threading.RLock = field(default_factory=threading.RLock)
+    # For the fields below. It is never held during I/O, so a locked file holds up nobody here.
+    memory: threading.RLock = field(default_factory=threading.RLock)
+    first_own: int = 0  # Offers of commands with a lower number were made before a fork.
     # Not in the file: one kernel's commit must not record what another is still working on.
     offers: pa.Table = field(default_factory=lambda: _numbered(_offers(KEYED.empty_table()), 0))
     unparsed: pa.Table = field(default_factory=KEYED.empty_table)  # Offers that a read failed on.
@@ -60,12 +65,34 @@ class _Shared:
 
 _shared: dict[str, _Shared] = {}
 _numbers = itertools.count()
+_sharing = threading.RLock()  # Held to add to `_shared`, and through a fork.
+
+
+def _before_fork() -> None:
+    """SQLite must have no file open: a child would take the parent's locks for its own."""
+    _sharing.acquire()
+    for shared in _shared.values():
+        shared.turn.acquire()
+
+
+def _after_fork(in_child: bool = False) -> None:
+    for shared in _shared.values():
+        shared.turn.release()
+        if in_child:
+            shared.memory, shared.first_own = threading.RLock(), next(_numbers)
+    _sharing.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=lambda: _after_fork(True)
+    )
 
 
 def note_reading(tried: pa.Table, failed: pa.Table) -> None:
     """Tell every checkpoint which of its offers were read, whether or not the read names it."""
     for shared in list(_shared.values()):
-        with shared.turn:
+        with shared.memory:
             if shared.offers.num_rows:
                 earlier = versions.without(shared.unparsed, versions.keyed(tried))
                 shared.unparsed = pa.concat_tables([earlier, versions.identities(failed)])
@@ -79,17 +106,19 @@ class Checkpoint:
         self.created = False
         self._number = next(_numbers)
         self._real = os.path.realpath(file)
-        self._shared = _shared.setdefault(self._real, _Shared())
+        with _sharing:
+            self._shared = _shared.setdefault(self._real, _Shared())
         with self._shared.turn, self._translating():
             if create and not os.path.lexists(self._real):
                 Path(self._real).parent.mkdir(parents=True, exist_ok=True)
                 Path(self._real).touch()
-            with self._transaction(write=not os.path.getsize(self._real)) as database:
-                if not database.execute("PRAGMA user_version").fetchone()[0]:
-                    for statement in _TABLES:
-                        database.execute(statement)
-                    self.created = True
-                    self._shared.offers = _Shared().offers
+            is_empty = not os.path.getsize(self._real)
+        with self._transaction(write=is_empty) as database:
+            if not database.execute("PRAGMA user_version").fetchone()[0]:
+                for statement in _TABLES:
+                    database.execute(statement)
+                self.created = True
+                self._shared.offers = _Shared().offers
 
     @property
     def own_files(self) -> list[str]:
@@ -101,10 +130,12 @@ class Checkpoint:
         """What this process was handed and has not recorded."""
         return self._shared.offers
 
-    @property
-    def parsed_offers(self) -> pa.Table:
-        """Without those on which the latest read failed."""
-        return versions.without(self.offers, self._shared.unparsed)
+    def own_offers(self) -> tuple[pa.Table, int]:
+        """Without a parent process's, and those on which the latest read failed. Counts these."""
+        offers = self.offers
+        own = offers.filter(pc.greater_equal(offers["command"], self._shared.first_own))
+        parsed = versions.without(own, self._shared.unparsed)
+        return parsed, own.num_rows - parsed.num_rows
 
     def recorded(self, rows: pa.Table) -> Mask:
         """Whether each row was delivered in just this version."""
@@ -132,12 +163,12 @@ class Checkpoint:
         """Mark as delivered. Of several rows about a file the last counts; `deleted` forgets it."""
         rows = versions.latest(_offers(rows))
         gone = versions.as_mask(rows["gone"])
-        with self._shared.turn:
-            with self._transaction(write=True) as database:
-                _store(database, rows.filter(~gone), "REPLACE", delivered=True)
-                for table, removed in (("files", rows.filter(gone)), ("offered", rows)):
-                    statement = f"DELETE FROM {table} WHERE account = ? AND path = ?"
-                    database.executemany(statement, _tuples(removed, "account", "path"))
+        with self._transaction(write=True) as database:
+            _store(database, rows.filter(~gone), "REPLACE", delivered=True)
+            for table, removed in (("files", rows.filter(gone)), ("offered", rows)):
+                statement = f"DELETE FROM {table} WHERE account = ? AND path = ?"
+                database.executemany(statement, _tuples(removed, "account", "path"))
+        with self._shared.memory:
             offers = self.offers
             matched = versions.counterparts(offers, rows)
             done = versions.same_version(offers, matched)
@@ -164,24 +195,24 @@ class Checkpoint:
     def offer(self, rows: pa.Table) -> int:
         """Keep for `commit`. Gives how many had been offered before, here or in another kernel."""
         rows = _numbered(versions.latest(_offers(rows)), self._number)
-        with self._shared.turn:
-            with self._transaction(write=True) as database:
-                database.execute("UPDATE state SET started = 1")
-                statement = "INSERT OR IGNORE INTO offered VALUES (?, ?)"
-                new = database.executemany(statement, _tuples(rows, "account", "path")).rowcount
+        with self._transaction(write=True) as database:
+            database.execute("UPDATE state SET started = 1")
+            statement = "INSERT OR IGNORE INTO offered VALUES (?, ?)"
+            new = database.executemany(statement, _tuples(rows, "account", "path")).rowcount
+        with self._shared.memory:
             self._shared.offers = pa.concat_tables([versions.without(self.offers, rows), rows])
             self._shared.unparsed = versions.without(self._shared.unparsed, rows)
         return int(rows.num_rows - max(new, 0))
 
     def withdraw(self, rows: pa.Table) -> None:
         """A new command has these files in hand, so earlier offers of them no longer stand."""
-        with self._shared.turn:
+        with self._shared.memory:
             if self.offers.num_rows:
                 self._shared.offers = versions.without(self.offers, versions.keyed(rows))
 
     def supersede(self, rows: pa.Table) -> None:
         """Withdraw all that was offered along with these files, as when a pattern is narrowed."""
-        with self._shared.turn:
+        with self._shared.memory:
             if (offers := self.offers).num_rows:
                 met = versions.where(offers, versions.among(offers, versions.keyed(rows)))
                 self._withdraw_commands(pc.unique(met["command"]))
@@ -190,22 +221,27 @@ class Checkpoint:
         self._withdraw_commands(pa.array([self._number]))
 
     def _withdraw_commands(self, numbers: pa.Array) -> None:
-        with self._shared.turn:
+        with self._shared.memory:
             theirs = versions.as_mask(pc.is_in(self.offers["command"], numbers))
             self._shared.offers = versions.where(self.offers, ~theirs)
 
     @contextmanager
     def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._shared.turn, self._translating():
-            self._check_header()
-            address = f"{Path(self._real).as_uri()}?mode=rw"
-            connection = sqlite3.connect(
-                address, timeout=BUSY_SECONDS, isolation_level=None, uri=True
-            )
-            with closing(connection) as database:
-                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield database
-                database.execute("COMMIT")
+        """Waits for another program's lock with the file closed, so that a fork need not wait."""
+        address = f"{Path(self._real).as_uri()}?mode=rw"
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            with self._shared.turn, self._translating():
+                self._check_header()
+                connection = sqlite3.connect(
+                    address, timeout=BUSY_STEP, isolation_level=None, uri=True
+                )
+                with closing(connection) as database:
+                    if _begin(database, write, deadline):
+                        yield database
+                        database.execute("COMMIT")
+                        return
+            time.sleep(BUSY_STEP / 10)
 
     def _check_header(self) -> None:
         """Without SQLite, which may write to a database merely by opening it."""
@@ -248,6 +284,18 @@ class Checkpoint:
 
     def _refused(self, reason: str) -> FileOpsError:
         return error("bad_checkpoint", f"{self.file} {reason}.")
+
+
+def _begin(database: sqlite3.Connection, write: bool, deadline: float) -> bool:
+    """Takes all the locks that the transaction will need. False if it is worth another try."""
+    try:
+        database.execute("BEGIN EXCLUSIVE" if write else "BEGIN")
+        database.execute("PRAGMA user_version").fetchall()
+    except sqlite3.OperationalError as failure:
+        if failure.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            raise
+        return False
+    return True
 
 
 def _offers(rows: pa.Table) -> pa.Table:
