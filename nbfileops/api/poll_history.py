@@ -14,20 +14,19 @@ class History:
 
     def __init__(self, most: int | None) -> None:
         self.count = 0  # With those that were dropped.
+        self.dropped = 0
         self._most = most
         self._rows = ROWS.empty_table()
         self._lock = threading.Lock()
 
-    @property
-    def dropped(self) -> int:
-        return max(0, self.count - (self._most or self.count))
-
-    def add(self, rows: pa.Table) -> None:
+    def add(self, rows: pa.Table, keep_from: int | None = None) -> None:
+        """No row from the position `keep_from` on is dropped."""
         with self._lock:
             self.count += rows.num_rows
-            kept = pa.concat_tables([self._rows, rows])
-            if self.dropped:
-                kept = kept.slice(max(0, kept.num_rows - (self.count - self.dropped)))
+            first = self.count - (self._most or self.count)
+            first = max(self.dropped, first if keep_from is None else min(first, keep_from))
+            kept = pa.concat_tables([self._rows, rows]).slice(first - self.dropped)
+            self.dropped = first
             # Each piece has an overhead, and a slice holds on to all that it was cut from.
             self._rows = kept.combine_chunks() if kept["path"].num_chunks > MOST_PIECES else kept
 

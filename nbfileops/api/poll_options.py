@@ -107,6 +107,10 @@ class PollOptions(CheckpointOptions):
             raise error(
                 "bad_option", "--every-time reports the files that --from-now ignores. Drop one."
             )
+        if self.every_time and not self.events >= {"new", "modified"}:
+            raise error(
+                "bad_option", "--every-time reports the files that --events leaves out. Drop one."
+            )
 
     def rules(self) -> Rules:
         return Rules(

@@ -46,13 +46,15 @@ class Polling:
             self.run,
             checkpoint=self.checkpoint,
             deliver=self._deliver,
-            keep=self.history.add,
+            keep=self._add,
             started=started,
         )
         self._handed = 0  # How much of the history the user has had.
         self._records_at_once = options.then is not None or (
             options.auto_commit and options.background
         )
+        # A row that is recorded, and then dropped unread, would never come again.
+        self._keeps_unread = options.auto_commit and options.then is None
 
     @property
     def place(self) -> str:
@@ -61,6 +63,8 @@ class Polling:
         return redact(", ".join(map(str, sources[:2]))) + more or "an empty input"
 
     async def complete(self) -> None:
+        if self.options.min_files and not self.inputs.sources:
+            raise error("timeout", "The input is empty, so --min-files cannot be reached.")
         await self.poller.run()
         if not self.history.count and self.options.if_empty == "error":
             raise error(
@@ -86,7 +90,7 @@ class Polling:
         if self.checkpoint and not self._records_at_once:
             unseen = rows.slice(max(0, rows.num_rows - (count - self._handed)))
             hand_over(self.checkpoint, _news(unseen), self.options, self.run)
-            self._handed = count
+        self._handed = count
         return frame
 
     def discarded(self) -> str:
@@ -137,7 +141,8 @@ class Polling:
 
     async def _deliver(self, rows: pa.Table) -> FileOpsError | None:
         options = self.options
-        if not options.background and self.history.count + rows.num_rows > self.run.max_rows:
+        keeps_all = self._keeps_unread or not options.background
+        if keeps_all and self.history.count - self._handed + rows.num_rows > self.run.max_rows:
             raise error(
                 "too_large",
                 f"This poll has gathered more than {self.run.max_rows:,} rows. "
@@ -174,7 +179,10 @@ class Polling:
 
     def _keep(self, rows: pa.Table) -> None:
         self._delivered += rows.num_rows
-        self.history.add(rows)
+        self._add(rows)
+
+    def _add(self, rows: pa.Table) -> None:
+        self.history.add(rows, self._handed if self._keeps_unread else None)
 
 
 def described(fault: BaseException) -> str:

@@ -38,6 +38,7 @@ def test_an_overwrite_of_the_same_size_shows_by_its_etag(s3, monkeypatch):
     assert changes(frame) == [("a", "new"), ("a", "modified")]
 
 
+@pytest.mark.serial
 def test_follow_returns_all_that_was_seen_at_the_timeout(local):
     local.put("1")
 

@@ -2,6 +2,8 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -335,3 +337,43 @@ def test_a_kill_in_the_middle_of_a_write_leaves_the_state_before_it(local, check
     assert Path(checkpoint).stat().st_size > size  # Half of it had reached the file.
     assert look(local.url, checkpoint=checkpoint).empty
     assert Path(checkpoint).stat().st_size == size
+
+
+def test_a_locked_checkpoint_holds_up_no_other_command(local, checkpoint, tmp_path, monkeypatch):
+    url = local.put("a.csv", b"n\n1\n")
+    look(url, checkpoint=checkpoint)
+    waiting, connect = threading.Event(), sqlite3.connect
+    holder = connect(checkpoint, isolation_level=None)
+    holder.execute("BEGIN EXCLUSIVE")
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: waiting.set() or connect(*a, **k))
+    with ThreadPoolExecutor() as threads, closing(holder):
+        committing = threads.submit(nbfileops.commit, checkpoint)
+        assert waiting.wait(60)
+        assert len(threads.submit(nbfileops.read, url).result(20)) == 1
+        assert len(threads.submit(look, url, checkpoint=tmp_path / "other.ckpt").result(20)) == 1
+        assert not committing.done()
+    assert committing.result() == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored", "ignore_case"),
+    [("r\xe9sum\xe9/*.csv", "re\u0301sume\u0301/a.csv", False), ("A.csv", "a.csv", True)],
+)
+def test_changes_show_under_another_spelling(local, checkpoint, typed, stored, ignore_case):
+    def statuses():
+        options = {"checkpoint": checkpoint, "auto_commit": True, "ignore_case": ignore_case}
+        return look(local.url + typed, events="new,modified,deleted", **options)["status"].tolist()
+
+    local.put(stored)
+    assert statuses() == ["new"]
+    local.put(stored, b"")
+    assert statuses() == ["modified"]
+    local.remove(stored)
+    assert statuses() == ["deleted"]
+
+
+def test_commit_takes_a_path_in_either_unicode_form(local, checkpoint):
+    local.put("e\u0301.csv")
+    look(local.url, checkpoint=checkpoint)
+    assert nbfileops.commit(checkpoint, local.url + "\xe9.csv") == 1
+    assert look(local.url, checkpoint=checkpoint).empty

@@ -1,3 +1,5 @@
+from unicodedata import normalize
+
 import pytest
 
 import nbfileops
@@ -9,10 +11,10 @@ def test_files_are_listed_after_the_marker_was_seen(local, monkeypatch):
     local.put("part-0")
     check = Markers.check
 
-    async def finish_the_job_first(self, files, folders):
+    async def finish_the_job_first(self, *arguments):
         if not self.any_seen:
             local.fill("part-1", "_SUCCESS")  # After the listing, before the look for the marker.
-        return await check(self, files, folders)
+        return await check(self, *arguments)
 
     monkeypatch.setattr(Markers, "check", finish_the_job_first)
     assert names(look(local.url + "part-*", done_file="_SUCCESS")) == ["part-0", "part-1"]
@@ -88,3 +90,16 @@ def test_a_delivered_job_is_no_error_later(local, checkpoint):
     assert names(look(local.url, **options)) == ["1/a"]
     nbfileops.commit(checkpoint)
     assert look(local.url, **options).empty
+
+
+@pytest.mark.parametrize("template", ["prêt", "{name}.prêt"])
+@pytest.mark.parametrize(("typed", "stored"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_marker_is_found_in_either_unicode_form(local, template, typed, stored):
+    local.fill("a", normalize(stored, template.format(name="a")))
+    assert names(look(local.url, done_file=normalize(typed, template))) == ["a"]
+
+
+@pytest.mark.parametrize(("template", "marker"), [("_success", "_SUCCESS"), ("{stem}.ok", "a.OK")])
+def test_ignore_case_applies_to_markers(local, template, marker):
+    local.fill("a.csv", marker)
+    assert names(look(local.url, done_file=template, ignore_case=True)) == ["a.csv"]

@@ -3,6 +3,7 @@
 import time
 
 import psutil
+import pytest
 
 from tests.polling.helpers import until
 
@@ -62,6 +63,7 @@ def test_watches_in_cells(kernel, local):
     until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
 
 
+@pytest.mark.serial
 def test_follow_and_interrupts(kernel, local, silent_port):
     local.put("a.csv")
     cell = kernel.run(f"df = %fpoll {local.url} --follow --timeout 2 --settle 0 --interval 1h")

@@ -1,5 +1,6 @@
 """Servers that refuse, go away or never answer."""
 
+import asyncio
 import threading
 import time
 
@@ -8,6 +9,7 @@ import pytest
 import nbfileops
 from nbfileops import FileOpsError, poll
 from nbfileops.stores.prompts import ASKER
+from tests.operations.wrapping import wrapped
 from tests.polling.helpers import QUICK, before_each_look, changes, look, names, until
 from tests.rigs.ftp import PASSWORD
 
@@ -34,6 +36,7 @@ def test_a_passing_outage_is_shown_and_changes_nothing(ftp):
     assert (watch.status, "Trying again" in watch.summary) == ("running", False)
 
 
+@pytest.mark.serial
 def test_a_timeout_during_an_outage_names_the_fault(ftp, capsys, monkeypatch):
     before_each_look(monkeypatch, None, ftp.server.stop)
     assert look(ftp.url, timeout=1, retries=1000).empty
@@ -86,6 +89,7 @@ def test_a_refused_login_or_missing_bucket_is_an_error_at_once(ftp, s3, backgrou
 
 
 @pytest.mark.parametrize(("background", "user"), [(False, "slow-one"), (True, "slow-two")])
+@pytest.mark.serial
 def test_a_password_is_asked_for_in_the_foreground_and_off_the_clock(ftp, background, user):
     ftp.put("a")
     asked = []
@@ -105,6 +109,7 @@ def test_a_password_is_asked_for_in_the_foreground_and_off_the_clock(ftp, backgr
 
 
 @pytest.mark.parametrize("scheme", ["s3", "sftp", "ftp"])
+@pytest.mark.serial
 def test_a_silent_server_cannot_hold_a_poll(silent_port, scheme):
     url, settings = f"{scheme}://user@127.0.0.1:{silent_port}/in/", {"password": "dummy-password"}
     if scheme == "s3":
@@ -117,6 +122,7 @@ def test_a_silent_server_cannot_hold_a_poll(silent_port, scheme):
     assert time.monotonic() - started < 15  # Half of what one network call may take.
 
 
+@pytest.mark.serial
 def test_a_silent_server_does_not_hide_the_files_of_another(silent_port, local):
     local.put("a")
     url = f"ftp://anonymous@127.0.0.1:{silent_port}/"
@@ -127,6 +133,7 @@ def test_a_silent_server_does_not_hide_the_files_of_another(silent_port, local):
     }
 
 
+@pytest.mark.serial
 def test_a_look_goes_on_past_the_timeout_while_data_arrives(local, monkeypatch):
     from nbfileops.stores.local.listing import Sheet
 
@@ -135,3 +142,14 @@ def test_a_look_goes_on_past_the_timeout_while_data_arrives(local, monkeypatch):
     monkeypatch.setattr("nbfileops.stores.local.listing.PAGE", 1)
     monkeypatch.setattr(Sheet, "fill", lambda sheet: time.sleep(0.1) or fill(sheet))
     assert len(look(local.url, recursive=True, timeout=0.01)) == 20
+
+
+@pytest.mark.serial
+def test_a_server_that_is_always_slow_gets_its_last_look(local, monkeypatch):
+    async def slowly(name, path, call, data):
+        await asyncio.sleep(1.6)
+        return await call(data)
+
+    before_each_look(monkeypatch, None, lambda: local.put("late"))
+    with wrapped(slowly, local):
+        assert names(look(local.url, timeout=3, interval=60)) == ["late"]

@@ -36,6 +36,7 @@ def test_a_timeout_says_so_and_keeps_the_columns(local, capsys):
     assert empty.dtypes.equals(look(local.url).dtypes)
 
 
+@pytest.mark.serial
 def test_the_last_look_is_at_the_timeout(local, monkeypatch):
     before_each_look(monkeypatch, None, lambda: local.put("late"))
     assert names(look(local.url, interval="1h", timeout=1)) == ["late"]
@@ -191,6 +192,7 @@ async def _later(batch):
         ({"done_file": "*.done"}, "file name"),
         ({"auto_commit": True}, "--checkpoint"),
         ({"every_time": True, "from_now": True}, "Drop one"),
+        ({"every_time": True, "events": "new"}, "Drop one"),
         ({"depth": 0}, "--depth 1"),
     ],
 )
@@ -208,3 +210,10 @@ def test_the_magic_takes_every_kind_of_value(shell, local):
         take=batches.append,
     )
     assert names(frame) == names(batches[0]) == ["a.csv"]
+
+
+def test_a_wait_for_a_name_tells_of_its_lookalike(local, capsys):
+    stored = local.put("e\u0301.csv")
+    assert look(local.url + "\xe9.csv").empty
+    assert "Unicode" in capsys.readouterr().out
+    assert len(look(stored)) == 1

@@ -133,6 +133,7 @@ def test_a_watch_that_replaces_its_twin_misses_nothing_since_the_first_start(loc
     assert names(last.wait(60)) == ["between two looks"]
 
 
+@pytest.mark.serial
 def test_an_unseen_watch_says_nothing(local, capsys):
     before = nbfileops.last_result()
     unseen = watch_unseen(local.url + "missing/", timeout=0.2, interval=0.05)
@@ -163,3 +164,13 @@ def test_memory_is_flat(local, checkpoint):
     early, late = memory_at_looks(local.url, (64, 256), checkpoint=checkpoint, every_time=True)
     assert late["Python blocks"] - early["Python blocks"] < 1000  # Caches still fill.
     assert late["Arrow bytes"] - early["Arrow bytes"] < 300_000
+
+
+def test_a_recorded_row_is_not_dropped_before_it_was_read(local, checkpoint):
+    nbfileops.FileOps.instance().max_watch_rows = 2
+    local.fill(*"abcde")
+    bounded = watch(local.url, checkpoint=checkpoint, auto_commit=True, **QUICK)
+    until(lambda: "5 files" in bounded.summary)
+    assert names(bounded.frame) == list("abcde")
+    local.put("f")
+    until(lambda: bounded.dropped == 4)

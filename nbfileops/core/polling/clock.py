@@ -24,6 +24,7 @@ class Clock:
         self.last_note = ""  # The fault that was being retried when a look was cut off.
         self._rules, self._run = rules, run
         self._questions = 0
+        self._allowance = 0.0  # Seconds of silence that this poll's servers have earned.
         self._unsettled_since: float | None = None
         self._extra_look = True
 
@@ -49,21 +50,27 @@ class Clock:
 
     async def within_time(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Its result, or None if it had to be cut off."""
-        patience = SILENCE if self._rules.timeout else SINGLE_LOOK_SILENCE
+        patience = max(SILENCE if self._rules.timeout else SINGLE_LOOK_SILENCE, self._allowance)
         task = asyncio.create_task(work)
         pages, heard = self._run.pages, time.monotonic()
         try:
             while not (await asyncio.wait([task], timeout=STEP))[0]:
                 now = time.monotonic()
                 if self._run.pages != pages or self._questions:
+                    self._note_answer(now - heard)
                     pages, heard = self._run.pages, now
                 elif now > max(self.deadline, heard + patience):
                     self.last_note = self._run.progress.note
                     return None
+            self._note_answer(time.monotonic() - heard)
             return task.result()
         finally:
             if task.cancel():
                 await asyncio.wait([task], timeout=SLACK)
+
+    def _note_answer(self, silence: float) -> None:
+        """A server that is always slow must get through its last look too."""
+        self._allowance = min(max(self._allowance, 2 * silence), SINGLE_LOOK_SILENCE)
 
     def plan(
         self, started: float, next_ripe: float | None, all_ripe: float | None, hurry: bool

@@ -18,6 +18,7 @@ from nbfileops.core.checkpoints import Checkpoint
 from nbfileops.core.polling.lookout import Lookout, combined
 from nbfileops.core.polling.rules import Rules
 from nbfileops.core.selection import Selection
+from nbfileops.core.unicode_forms import shared_start
 from nbfileops.core.versions import KEYED, Mask, as_mask, where
 from nbfileops.stores.entries import TEXT, TIME, text
 
@@ -28,7 +29,7 @@ class Changes:
 
     changed: pa.Table
     unchanged: pa.Table  # Only for --every-time.
-    deleted: pa.Table  # Only where that event is wanted.
+    absent: pa.Table  # Known files that the look lacks. They have no `status`.
 
 
 class Ledger:
@@ -46,7 +47,7 @@ class Ledger:
         places = defaultdict(list)
         for lookout in self._lookouts:
             for top in lookout.tops:
-                places[top.account].append(top.url)
+                places[top.account].append(shared_start(top.url))
         noted = "new" not in self._rules.events
         parts = [
             self._checkpoint.under(account, commonprefix(urls), noted=noted)
@@ -69,8 +70,7 @@ class Ledger:
     def inherit(self, earlier: "Ledger") -> None:
         self._known = earlier._known
 
-    def compare(self, files: pa.Table, complete: bool) -> Changes:
-        """Only a `complete` look can show that a file has gone."""
+    def compare(self, files: pa.Table, find_absent: bool) -> Changes:
         rules = self._rules
         if self._checkpoint:
             own = pc.is_in(files["path"], pa.array(self._checkpoint.own_files, TEXT))
@@ -78,7 +78,7 @@ class Ledger:
         before = versions.counterparts(files, self._known)
         met = as_mask(before["key"].is_valid())
         same = versions.same_version(files, before)
-        deleted = self._gone(files, int(met.sum())) if complete else combined([])
+        absent = self._absent(files, int(met.sum())) if find_absent else combined([])
         if same.all() and self._known.num_rows == files.num_rows:
             self._known = versions.identities(files)  # The next look then needs no hashing.
         wanted = within_bounds(files, rules.selection)
@@ -87,7 +87,7 @@ class Ledger:
         return Changes(
             where(files, due).append_column("status", status),
             with_status(where(files, wanted & same & rules.every_time), "unchanged"),
-            with_status(deleted, "deleted"),
+            absent,
         )
 
     def unreported(self, ready: pa.Table) -> pa.Table:
@@ -112,21 +112,25 @@ class Ledger:
         parts = [versions.without(self._known, rows), versions.identities(present)]
         self._known = pa.concat_tables(parts).combine_chunks()
 
-    def _gone(self, files: pa.Table, still_there: int) -> pa.Table:
-        """The deletions to report. Other files that have gone are forgotten."""
+    def deletions(self, gone: pa.Table) -> pa.Table:
+        """The rows to report for files that have surely gone. Unreported ones are forgotten."""
+        deleted = with_status(gone, "deleted")
+        if "deleted" in self._rules.events:
+            return deleted
+        self.accept(deleted)
+        return deleted.slice(0, 0)
+
+    def _absent(self, files: pa.Table, still_there: int) -> pa.Table:
         if still_there == self._known.num_rows:
             return combined([])
         absent = ~versions.among(self._known, files)
         for spot in filter(None, {lookout.blind_spot for lookout in self._lookouts}):
             absent &= ~self._under(spot)
-        gone = where(self._known, absent)
-        self._known = where(self._known, ~absent)
-        if "deleted" not in self._rules.events:
-            return combined([])
+        lacking = where(self._known, absent)
         # A checkpoint also holds files of other polls, which this one would not have seen.
-        deleted = combined([part for each in self._lookouts for part in each.would_see(gone)])
-        self._known = pa.concat_tables([self._known, versions.identities(deleted)])
-        return deleted
+        ours = combined([part for each in self._lookouts for part in each.would_see(lacking)])
+        self._known = pa.concat_tables([where(self._known, ~absent), versions.identities(ours)])
+        return ours
 
 
 def with_status(rows: pa.Table, status: str) -> pa.Table:

@@ -9,10 +9,12 @@ from nbfileops.core import results, versions
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found, sorted_by_path
 from nbfileops.core.listing import find, for_row
+from nbfileops.core.lookalikes import is_absent
 from nbfileops.core.patterns import STAR, Pattern
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Matcher, Selection
 from nbfileops.core.sources import Reading, Source
+from nbfileops.core.unicode_forms import composed
 from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_batch, to_entries
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
@@ -58,10 +60,16 @@ class Lookout:
         self.has_had_folder = False
         self.ignores_case = selection.ignore_case
         self._selection, self._run = selection, run
+        self._stored: dict[str, Location] = {}  # By composed URL.
 
     @property
     def readings(self) -> list[Reading]:
-        return [*self.source.others, Reading(self.source.location)]
+        """With each pattern's folder in the Unicode form in which it was found."""
+        patterns = [
+            replace(each, location=self._stored.get(composed(each.location.url), each.location))
+            for each in self.source.others
+        ]
+        return [*patterns, Reading(self.source.location)]
 
     @property
     def folder(self) -> Location:
@@ -72,7 +80,7 @@ class Lookout:
     @property
     def tops(self) -> list[Location]:
         """The path of whatever a look finds starts with one of these."""
-        return [each.top if self._varies(each) else each.location for each in self.readings]
+        return list(map(self._top, self.readings))
 
     @property
     def blind_spot(self) -> str | None:
@@ -87,18 +95,32 @@ class Lookout:
         return self.source.location.as_folder().url
 
     async def look(self) -> Sight:
-        sight = Sight()
         try:
-            for found in await self._find():
-                sight.failures += results.failures_of(found)
-                sight.folders.append(found.folder)
-                sight.files.append(self._rows(await self._through_links(found, sight)))
+            sight = await self._list()
         except FileOpsError as fault:
             if self._run.on_error == "stop" or fault.code in MISTAKES:
                 raise
             self.given_up = fault.code in FINAL
             sight = Sight(failures=[(self.source.location, fault)], failed=True)
         self.answered = True
+        return sight
+
+    async def list_again(self) -> list[pa.Table]:
+        """The files once more, to check a look. Raises unless it sees as much as that did."""
+        blind_spot, sight = self.blind_spot, await self._list()
+        if sight.failures:
+            raise sight.failures[0][1]
+        if self.missing and self.blind_spot != blind_spot:
+            raise self.missing
+        return sight.files
+
+    async def _list(self) -> Sight:
+        sight = Sight()
+        for found in await self._find():
+            sight.failures += results.failures_of(found)
+            sight.folders.append(found.folder)
+            self._stored[composed(found.folder.url)] = found.folder
+            sight.files.append(self._rows(await self._through_links(found, sight)))
         return sight
 
     def would_see(self, files: pa.Table) -> list[pa.Table]:
@@ -116,7 +138,9 @@ class Lookout:
             columns = {name: near[name] for name in versions.VERSION}
             columns["path"] = pc.utf8_slice_codeunits(near["path"], len(location.store.url("")))
             entries = results.table(ENTRIES, near.num_rows, {**columns, "type": "file"})
-            itself = entries.filter(pc.equal(entries["path"], text(location.path)))
+            spelled = pc.utf8_lower if self._is_loose_name(reading) else lambda paths: paths
+            is_named = pc.equal(spelled(entries["path"]), spelled(text(location.path)))
+            itself = entries.filter(is_named)
             folder = location.as_folder()
             inside = pc.starts_with(entries["path"], folder.path, ignore_case=self._varies(reading))
             below = entries.filter(inside)
@@ -128,12 +152,18 @@ class Lookout:
     def _varies(self, reading: Reading) -> bool:
         return self.ignores_case and bool(reading.typed)
 
+    def _is_loose_name(self, reading: Reading) -> bool:
+        """A plain name is also found in another case."""
+        return self.ignores_case and not (self.source.may_be_pattern or reading.location.is_folder)
+
+    def _top(self, reading: Reading) -> Location:
+        if self._is_loose_name(reading):
+            return reading.location.parent
+        return reading.top if self._varies(reading) else reading.location
+
     def _lie_under(self, files: pa.Table, reading: Reading) -> pa.ChunkedArray:
-        url = reading.location.url
-        if not self._varies(reading):
-            return pc.starts_with(files["path"], url)
-        in_any_case = pc.starts_with(files["path"], url, ignore_case=True)
-        return pc.and_(in_any_case, pc.starts_with(files["path"], reading.top.url))
+        below = pc.starts_with(files["path"], reading.location.url, ignore_case=self.ignores_case)
+        return pc.and_(below, pc.starts_with(files["path"], self._top(reading).url))
 
     async def _find(self) -> list[Found]:
         try:
@@ -149,6 +179,8 @@ class Lookout:
     async def _what_is_missing(self, fault: FileOpsError) -> FileOpsError:
         """A name that is not there may lack only itself, or its folder too."""
         folder, store = self.folder, self.folder.store
+        if not is_absent(fault) and not self.missing:
+            self._run.notify(fault.message)  # It names a look-alike, which is not waited for.
         if fault.code == "folder_not_found":
             return fault
         if folder.path and not (self.has_had_folder and store.abilities.prefix_listing):

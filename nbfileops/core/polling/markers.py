@@ -1,5 +1,6 @@
 """Done files: markers by which a writer says that a folder, or one file, is complete."""
 
+import asyncio
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from nbfileops.core.listing import NOT_THERE, search
 from nbfileops.core.patterns import Pattern, escape
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Selection
+from nbfileops.core.unicode_forms import forms
 from nbfileops.core.versions import Mask
 from nbfileops.stores.entries import EPOCH, Entry
 from nbfileops.stores.errors import FileOpsError
@@ -31,15 +33,15 @@ def check_template(template: str) -> str:
     return template
 
 
-def marker_glob(template: str) -> str:
-    return "*".join(map(escape, PLACEHOLDER.split(template)[::2]))
+def marker_globs(template: str) -> list[str]:
+    return ["*".join(map(escape, PLACEHOLDER.split(each)[::2])) for each in sorted(forms(template))]
 
 
 class _Spot(NamedTuple):
     """Where a marker would be."""
 
     folder: Location
-    name: str
+    subject: str  # The name or stem that it stands for; "" for the whole folder.
 
 
 @dataclass(frozen=True)
@@ -53,19 +55,31 @@ class Marks:
 
 
 class Markers:
-    def __init__(self, template: str, run: Run) -> None:
+    def __init__(self, template: str, ignore_case: bool, run: Run) -> None:
         self.any_seen = False
-        self._template, self._run = template, run
-        self._one_each = PLACEHOLDER.search(template) is not None
+        self._template, self._ignore_case, self._run = template, ignore_case, run
+        self._placeholder = next(iter(PLACEHOLDER.findall(template)), None)
         self._before: dict[_Spot, Entry] = {}
+        parts = [PLACEHOLDER.split(each)[::2] for each in forms(template)]
+        names = "|".join("(.*)".join(map(re.escape, fixed)) for fixed in parts)
+        self._names = re.compile(names, re.DOTALL | (re.IGNORECASE if ignore_case else 0))
 
-    async def check(self, files: pa.Table, folders: Sequence[Location]) -> Marks:
-        """Call it after each listing, with the folders that the files were found below."""
-        places = self._places(files, folders)
+    @property
+    def may_release_folder(self) -> bool:
+        """Whether the next listing may be taken for all that a marked folder holds."""
+        return not self._placeholder and bool(self._before)
+
+    async def check(self, files: pa.Table, folders: Sequence[Location], twice: bool) -> Marks:
+        """Call it after each listing, with the folders that the files were found below.
+
+        `twice`: a marker that seems missing will have consequences, so look for it again.
+        """
+        places = await asyncio.to_thread(self._places, files, folders)
         wanted = {spot.folder for spots in set(places) for spot in spots}
-        wanted |= set() if self.any_seen else set(folders)
-        found = await each(wanted, self._markers_in, FOLDERS_AT_ONCE)
-        now = {spot: entry for markers in found for spot, entry in markers.items()}
+        now = await self._markers(wanted | (set() if self.any_seen else set(folders)))
+        if twice and (self._placeholder or self._ignore_case):
+            unmarked = (spots for spots in set(places) if now.keys().isdisjoint(spots))
+            now |= await self._markers({spot.folder for spots in unmarked for spot in spots})
         numbers = {spot: number for number, spot in enumerate(now)}
 
         def verdict(spots: tuple[_Spot, ...]) -> tuple[float, bool, int]:
@@ -83,6 +97,11 @@ class Markers:
         in_time = marked & (files["modified"].cast(pa.int64()).fill_null(0).to_numpy() <= times)
         return Marks(marked, in_time, in_time & (earlier > 0), groups)
 
+    def groups_with(self, urls: Sequence[str]) -> list[int]:
+        """The marked folders of the latest check that hold any of these."""
+        folders = [] if self._placeholder else [spot.folder.url for spot in self._before]
+        return [at for at, top in enumerate(folders) if any(url.startswith(top) for url in urls)]
+
     def _places(self, files: pa.Table, folders: Sequence[Location]) -> list[tuple[_Spot, ...]]:
         """For each file, the markers that would release it."""
         bases = {(folder.account, folder.url): folder for folder in folders}
@@ -94,34 +113,44 @@ class Markers:
             parent, name = url[: url.rfind("/") + 1], url.rpartition("/")[2]
             if (account, parent) not in chains:
                 chain = _folders_down_to(parent, account, bases)
-                chains[account, parent] = tuple(_Spot(folder, self._template) for folder in chain)
+                chains[account, parent] = tuple(_Spot(folder, "") for folder in chain)
             spots = chains[account, parent]
-            places.append((_Spot(spots[-1].folder, self._own(name)),) if self._one_each else spots)
+            if self._placeholder:
+                stem = name.rpartition(".")[0] or name
+                spots = (_Spot(spots[-1].folder, name if self._placeholder == "name" else stem),)
+            places.append(spots)
         return places
 
-    def _own(self, name: str) -> str:
-        stem = name.rpartition(".")[0] or name
-        return PLACEHOLDER.sub(lambda found: name if found[1] == "name" else stem, self._template)
+    async def _markers(self, folders: set[Location]) -> dict[_Spot, Entry]:
+        found = await each(folders, self._markers_in, FOLDERS_AT_ONCE)
+        return {spot: entry for markers in found for spot, entry in markers.items()}
 
     async def _markers_in(self, folder: Location) -> dict[_Spot, Entry]:
-        if self._one_each:
-            entries = await self._listed(folder)
+        if self._placeholder or self._ignore_case:
+            found = [await self._listed(folder, glob) for glob in marker_globs(self._template)]
         else:
-            path = folder.path + self._template
-            entry = await self._run.retrying(lambda: folder.store.stat(path))
-            self._run.pages += 1
-            entries = [entry] if entry and entry.type != "folder" else []
-        return {_Spot(folder, entry.path.rpartition("/")[2]): entry for entry in entries}
+            found = [await self._named(folder.child(name)) for name in forms(self._template)]
+        return {
+            _Spot(folder, "".join(name.groups(""))): entry
+            for entries in found
+            for entry in entries
+            if (name := self._names.fullmatch(entry.path.rpartition("/")[2]))
+        }
 
-    async def _listed(self, folder: Location) -> list[Entry]:
-        pattern = Pattern.parse(marker_glob(self._template))
+    async def _named(self, marker: Location) -> list[Entry]:
+        entry = await self._run.retrying(lambda: marker.store.stat(marker.path))
+        self._run.pages += 1
+        return [entry] if entry and entry.type != "folder" else []
+
+    async def _listed(self, folder: Location, glob: str) -> list[Entry]:
+        selection = Selection(markers=False, ignore_case=self._ignore_case)
         try:
-            found = await search(folder, Selection(markers=False), self._run, pattern=pattern)
+            found = await search(folder, selection, self._run, pattern=Pattern.parse(glob))
         except FileOpsError as fault:
             if fault.code not in NOT_THERE:
                 raise
             return []
-        return found.to_entries()
+        return [entry for entry in found.to_entries() if entry.type != "folder"]
 
 
 def _folders_down_to(

@@ -14,15 +14,14 @@ from nbfileops.core.checkpoints import Checkpoint
 from nbfileops.core.engine import each
 from nbfileops.core.polling.clock import Clock
 from nbfileops.core.polling.lookout import Failure, Lookout, Sight
-from nbfileops.core.polling.markers import PLACEHOLDER, marker_glob
+from nbfileops.core.polling.markers import PLACEHOLDER, marker_globs
 from nbfileops.core.polling.rules import Rules
-from nbfileops.core.polling.sieve import Sieve, Sifted
+from nbfileops.core.polling.sieve import SOURCES_AT_ONCE, Sieve, Sifted
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Selection
 from nbfileops.core.sources import Source
 from nbfileops.stores.errors import FileOpsError, error
 
-SOURCES_AT_ONCE = 32
 ROWS = results.POLL.append(pa.field("origin", pa.int64()))
 
 # Hands a batch over. Gives None, or why it was not taken, in which case it comes again.
@@ -240,5 +239,5 @@ def _listed(source: Source, rules: Rules) -> Selection:
     return replace(
         selection,
         recursive=selection.recursive or whole_folder,
-        excludes=(*selection.excludes, marker_glob(rules.done_file), "_temporary/"),
+        excludes=(*selection.excludes, *marker_globs(rules.done_file), "_temporary/"),
     )
