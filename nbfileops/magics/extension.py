@@ -2,31 +2,30 @@
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
-from IPython.core.magic import needs_local_scope, no_var_expand
+from IPython.core.magic import no_var_expand
 
 from nbfileops.api.settings import FileOps
 from nbfileops.magics.line_ends import MAGIC_LINE, NAMES, KeepLineEnd
+from nbfileops.magics.scopes import MentionNames, callers_variables
 
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
+_MENTION_NAMES = MentionNames()
 
 
 class Magic:
     """An object rather than a function, so that its help page can be made on demand."""
 
-    def __init__(self, name: str, shell: "InteractiveShell") -> None:
+    def __init__(self, name: str) -> None:
         self.__name__ = name
-        self._shell = shell
 
-    def __call__(self, line: str = "", local_ns: dict[str, Any] | None = None) -> Any:
+    def __call__(self, line: str = "") -> Any:
         from nbfileops.magics import arguments, slips, words
         from nbfileops.magics.commands import COMMANDS
 
         command = COMMANDS[self.__name__]
-        variables = {**self._shell.user_ns, **(local_ns or {})}
+        variables = callers_variables()
         parsed = arguments.parse(words.split(line, variables), command.options, command.name)
         if parsed.help:
             print(self.getdoc())
@@ -61,9 +60,10 @@ complete = context_matcher(identifier="nbfileops", priority=100)(_complete)
 
 def load(shell: Any) -> None:
     for name in NAMES:
-        magic: Any = Magic(name, shell)
-        shell.register_magic_function(needs_local_scope(no_var_expand(magic)), "line", name)
+        magic: Any = Magic(name)
+        shell.register_magic_function(no_var_expand(magic), "line", name)
     shell.input_transformer_manager.token_transformers.append(KeepLineEnd)
+    shell.ast_transformers.append(_MENTION_NAMES)
     shell.Completer.custom_matchers.append(complete)
     settings = FileOps.instance()
     settings.update_config(shell.config)
@@ -76,6 +76,7 @@ def unload(shell: Any) -> None:
     for name in NAMES:
         del shell.magics_manager.magics["line"][name]
     shell.input_transformer_manager.token_transformers.remove(KeepLineEnd)
+    shell.ast_transformers.remove(_MENTION_NAMES)
     shell.Completer.custom_matchers.remove(complete)
     shell.configurables[:] = [each for each in shell.configurables if not isinstance(each, FileOps)]
     if jobs := sys.modules.get("nbfileops.api.jobs"):

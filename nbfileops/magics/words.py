@@ -15,11 +15,11 @@ from urllib.parse import quote as quote_in_url
 import pandas as pd
 
 from nbfileops.api.typed import Typed
+from nbfileops.magics.scopes import NAME
 from nbfileops.stores.errors import FileOpsError, error, suggestion
 
-_NAME = re.compile(r"[^\W\d]\w*")
-_ATTRIBUTE = re.compile(rf"\.({_NAME.pattern})")
-_BRACED = re.compile(rf"\{{({_NAME.pattern})([.\[(][^,{{}}]*)?\}}")
+_ATTRIBUTE = re.compile(rf"\.({NAME.pattern})")
+_BRACED = re.compile(rf"\{{({NAME.pattern})([.\[(][^,{{}}]*)?\}}")
 _FITS_IN_TEXT = (str, os.PathLike, Number, date)
 
 
@@ -159,7 +159,7 @@ class _Splitter:
         start = self.at
         if self.line.startswith("${", start):
             value = self._expression()
-        elif name := _NAME.match(self.line, start + 1):
+        elif name := NAME.match(self.line, start + 1):
             self.at = name.end()
             value = self._variable(name[0])
         else:
@@ -176,15 +176,16 @@ class _Splitter:
                 "A $ in the URL's password names no variable. "
                 "To keep the $, put single quotes around the URL.",
             )
-        if name not in self.variables:
+        try:
+            value = self.variables[name]
+        except KeyError:
             hint = suggestion(name, [each for each in self.variables if each[:1] != "_"], "$")
             if name in os.environ:
                 hint = f' For the environment\'s, write ${{os.environ["{name}"]}}.'
             raise error(
                 "bad_input",
                 f"There is no variable {name}.{hint} To keep the $, put single quotes around it.",
-            )
-        value = self.variables[name]
+            ) from None
         attribute = _ATTRIBUTE.match(self.line, self.at)
         if attribute and (not isinstance(value, _FITS_IN_TEXT) or hasattr(value, attribute[1])):
             raise error(
