@@ -1,3 +1,4 @@
+import hashlib
 import os
 
 import pandas as pd
@@ -125,3 +126,27 @@ def test_diff_refuses_listings_that_would_mislead(local):
         files.files.diff(files, on="name")
     with pytest.raises(FileOpsError, match="failed to list"):
         files.files.diff(nbfileops.browse(f"{local.url}absent/", on_error="report"))
+
+
+def test_diff_pairs_names_that_differ_only_in_unicode_form(rigs):
+    composed, apart = "\u00e9", "e\u0301"
+    here = listing(rigs("local").place(), {composed: b"1", f"2{composed}": b"1"})
+    there = listing(rigs("local").place(), {apart: b"1", f"2{composed}": b"1", f"2{apart}": b"22"})
+    assert table(here.files.diff(there, verify=True), "difference") == [
+        [f"2{apart}", "extra"],
+        [f"2{composed}", "same"],
+        [composed, "same"],
+    ]
+
+
+@pytest.mark.rigs("azurite")
+def test_a_checksum_that_the_server_never_checked_proves_nothing(place):
+    from azure.storage.blob import ContentSettings
+
+    place.put("a/f", b"ours")
+    place.put("b/f", b"else")
+    stated = ContentSettings(content_md5=bytearray(hashlib.md5(b"ours").digest()))
+    place.rig.container.get_blob_client(f"{place.folder}b/f").set_http_headers(stated)
+    a, b = (nbfileops.browse(f"{place.url}{name}/") for name in "ab")
+    assert a.files.diff(b, verify=True)["difference"].tolist() == ["different"]
+    assert pd.concat([a, b]).files.duplicates(verify=True).empty

@@ -1,5 +1,7 @@
 """Compares two listings, file by file."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -58,9 +60,10 @@ def _paired(
     here: pd.DataFrame, there: pd.DataFrame, on: str
 ) -> tuple[pd.DataFrame, pd.DataFrame, "pd.Series[str]"]:
     """Both with a row for each key, in order; blank where that side lacks it."""
+    names = [rows.texts(here, on), rows.texts(there, on)]
     sides = [
-        pa.table({"key": rows.texts(files, on), side: np.arange(len(files))})
-        for side, files in (("here", here), ("there", there))
+        pa.table({"key": keys, side: np.arange(len(keys))})
+        for side, keys in (("here", names[0]), ("there", _respelled(names[1], names[0])))
     ]
     pairs = sides[0].join(sides[1], "key", join_type="full outer").sort_by("key")
     here, there = (
@@ -68,6 +71,24 @@ def _paired(
         for side, files in (("here", here), ("there", there))
     )
     return here, there, rows.as_series(pairs["key"], here.index)
+
+
+def _respelled(names: pa.Array, others: pa.Array) -> pa.Array:
+    """A name without an exact partner is spelled like one that differs only in Unicode form."""
+
+    def unpaired(own: pa.Array, other: pa.Array) -> pa.Array:
+        return pc.invert(pc.is_in(own, other))
+
+    if not (pc.string_is_ascii(names).false_count and pc.string_is_ascii(others).false_count):
+        return names
+    free = others.filter(unpaired(others, names)).to_pylist()
+    by_form = {unicodedata.normalize("NFC", name): name for name in free}
+    lone = unpaired(names, others)
+    spellings = [
+        by_form.pop(unicodedata.normalize("NFC", name), name)
+        for name in names.filter(lone).to_pylist()
+    ]
+    return pc.replace_with_mask(names, lone, pa.array(spellings, TEXT))
 
 
 def _verdicts(here: pd.DataFrame, there: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:

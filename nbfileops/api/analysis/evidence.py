@@ -65,6 +65,6 @@ async def _checksum(location: Location, size: int, etag: str | None, run: Run) -
                 await asyncio.to_thread(digest.update, chunk)
         return digest.hexdigest()
 
-    checksum = entry.md5 or await run.retrying(compute)
+    checksum = entry.md5 or await run.retrying(compute, location.store)
     run.progress.files += 1
     return checksum
