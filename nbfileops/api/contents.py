@@ -69,6 +69,12 @@ def fields(parts: Sequence[Part], choices: Choices, say: Notify) -> pd.DataFrame
     return pd.DataFrame(rows, columns=list(_FIELDS)).astype(_FIELDS)
 
 
+def with_text_fields(frame: pd.DataFrame, examples: dict[str, str], files: int) -> pd.DataFrame:
+    rows = [(name, "string", example, files, None) for name, example in examples.items()]
+    more = pd.DataFrame(rows, columns=list(_FIELDS)).astype(_FIELDS)
+    return pd.concat([frame, more], ignore_index=True) if rows else frame
+
+
 def add_partitions(parts: Sequence[Part]) -> None:
     taken = {folded(name) for part in parts for name in part.columns}
     for name, values in partition_columns(pa.array([part.url for part in parts], TEXT)).items():

@@ -42,6 +42,6 @@ def preview(
 ) -> pd.DataFrame:
     """The first rows of one file, as text. It prints nothing and leaves `last_result()` alone."""
     lenient = {"dtype": "string", "unit_rows": 0, "skip_footer": 0, "pad_rows": True}
-    options = {"rows": rows, "account": account, "on_error": "stop", **lenient}
-    reading = Reading([[location]], ReadOptions.parse(options))
+    options = {"rows": rows, "account": account, "on_error": "stop", "loose_files": True}
+    reading = Reading([[location]], ReadOptions.parse(options | lenient), is_preview=True)
     return engine.run(reading.contents(), asker=ASKER.get())

@@ -14,7 +14,8 @@ from nbfileops.api.checkpoints import CheckpointOptions
 from nbfileops.api.options import FILE, SWITCH, Kind, choice, option, several, text, whole_number
 from nbfileops.core.parsing.choices import Choices
 from nbfileops.core.parsing.columns import DTYPES
-from nbfileops.core.parsing.formats import COMPRESSIONS, PARSERS
+from nbfileops.core.parsing.compression import COMPRESSIONS
+from nbfileops.core.parsing.formats import PARSERS
 from nbfileops.core.parsing.serials import EPOCHS
 from nbfileops.stores.errors import error
 
@@ -113,6 +114,9 @@ class ReadOptions(CheckpointOptions):
     path_column: str | None = option(NAME, "Add a column with each row's path.")
     relative_path_column: str | None = option(NAME, "Add a column with each row's relative path.")
     partitions: bool = option(SWITCH, "Add a text column for each key=value folder.")
+    loose_files: bool = option(
+        SWITCH, "Read the files of a Delta, Iceberg or Hudi table, deleted rows included."
+    )
     decrypt_key: str | None = option(FILE, "Decrypt S3 objects with this AES or RSA key.")
     compression: str | None = option(
         choice(*COMPRESSIONS), "The compression, where the extension does not tell."
@@ -153,6 +157,18 @@ class ReadOptions(CheckpointOptions):
                 "bad_option",
                 "--checkpoint would record files of which --rows read a part. Drop one.",
             )
+        if self.unit_rows and (self.names or self.no_header):
+            raise error(
+                "bad_option",
+                "--unit-rows counts from a header, and --names or --no-header says that there is "
+                "none. Give --skip-rows for all rows above the data.",
+            )
+        if self.no_quotes and self.backslash_quotes:
+            raise error("bad_option", "--no-quotes and --backslash-quotes conflict. Drop one.")
+        if self.force_encoding and self.encoding == Choices.encoding:
+            raise error("bad_option", "--force-encoding needs an --encoding other than UTF-8.")
+        if self.fields and self.pass_through:
+            raise error("bad_option", "--fields gives no rows for --pass-through. Drop one.")
         if self.depth == 0:
             raise error("bad_option", "--depth 0 would read nothing. One level is --depth 1.")
 

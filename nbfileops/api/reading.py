@@ -25,7 +25,9 @@ from nbfileops.core.decryption import load_key
 from nbfileops.core.engine import each
 from nbfileops.core.files.choosing import Choice, File, choose
 from nbfileops.core.files.loading import Loader
+from nbfileops.core.files.tables import in_tables
 from nbfileops.core.parsing.budget import Budget
+from nbfileops.core.parsing.formats import check_options_apply, form_of
 from nbfileops.core.parsing.parts import Part, RefusedError
 from nbfileops.core.sources import Source
 from nbfileops.stores.errors import FileOpsError, error
@@ -33,29 +35,44 @@ from nbfileops.stores.errors import FileOpsError, error
 AT_ONCE = 32
 FIELD_ROWS = 500
 FILE_NOTICES = 5
+PREVIEW_BYTES = 64 << 20
 OUTCOMES = results.LISTING.append(pa.field("rows", pa.int64()))
 _END_ALL = ("too_large", "bad_pattern", "missing_library", "cancelled")
 
 
 class Reading:
-    def __init__(self, sources: Iterable[object], options: ReadOptions) -> None:
-        self._options = options
+    def __init__(
+        self, sources: Iterable[object], options: ReadOptions, *, is_preview: bool = False
+    ) -> None:
+        self._options, self._is_preview = options, is_preview
         self._key = None if options.decrypt_key is None else load_key(options.decrypt_key)
         self._choices = options.choices(
             rows=options.rows or (FIELD_ROWS if options.fields else None)
         )
-        self._budget = Budget(setting("max_read_bytes", SIZE))
+        limit = setting("max_read_bytes", SIZE)
+        self._budget = Budget(min(limit, PREVIEW_BYTES) if is_preview else limit)
         self.run = make_run(options)
         self._inputs = gather(sources, options, make_resolver(), self.run)
         self.checkpoint = open_checkpoint(options, self.run)
         self._files: list[File] = []
+        self._parsers: set[str | None] = set()  # By the names; None where a name does not tell.
         self._parts: dict[int, Part] = {}  # By position in `_files`.
 
     async def contents(self) -> pd.DataFrame:
         try:
             self._files = await self._chosen()
             await self._load()
+            if None in self._parsers and not self.checkpoint:  # Now the archives have told.
+                self._check_options({*self._parsers, *(p.parser for p in self._parts.values())})
             frame = await asyncio.to_thread(self._frame)
+        except MemoryError as fault:
+            self._parts.clear()
+            fault.__traceback__ = None  # A notebook keeps the error, and with it what was read.
+            raise error(
+                "too_large",
+                "This read needs more memory than the kernel can get. Read fewer files, or less "
+                "of them with --columns or --rows.",
+            ) from None
         finally:
             self._budget.close()
             await asyncio.to_thread(self._note_failures)
@@ -93,6 +110,9 @@ class Reading:
         found = [file for choice in choices for file in choice.files]
         distinct = {(file.location.url, file.location.account or ""): file for file in found[::-1]}
         files = [distinct[key] for key in sorted(distinct)]
+        self._parsers = {self._parser(file) for file in files if file.entry}
+        if None not in self._parsers:
+            self._check_options(self._parsers)
         if folders := sum(choice.folders for choice in choices):
             self.run.notify(f"Passed over {counted(folders, 'folder')}; -r reads what they hold.")
         if self.checkpoint:
@@ -105,13 +125,32 @@ class Reading:
             if not files:
                 self.run.notify(f"No new files; {int(recorded.sum()):,} are in the checkpoint.")
         kept = np.cumsum([not file.fault for file in files]) <= (options.limit or len(files))
-        return [file for file, keep in zip(files, kept, strict=True) if keep or file.fault]
+        files = [file for file, keep in zip(files, kept, strict=True) if keep or file.fault]
+        return files if options.loose_files else await self._refusing_tables(files)
+
+    def _parser(self, file: File) -> str | None:
+        return form_of(file.location.name, self._choices)[0]
+
+    def _check_options(self, parsers: set[str | None]) -> None:
+        if not self._is_preview:
+            check_options_apply(self._choices, [parser for parser in parsers if parser])
+
+    async def _refusing_tables(self, files: list[File]) -> list[File]:
+        suspects = [
+            file.location
+            for file in files
+            if not file.named and (self._parser(file) == "parquet" or _is_log(file))
+        ]
+        refusals = await in_tables(suspects, self.run)
+        if not refusals:
+            return files
+        return [replace(f, fault=f.fault or refusals.get(f.location.parent)) for f in files]
 
     async def _choose(self, source: Source) -> Choice:
         options = self._options
         selection = options.selection(limit=None if self.checkpoint else options.limit)
         try:
-            choice = await choose(source, selection, self.run)
+            choice = await choose(source, selection, self.run, options.loose_files)
             may_be_empty = source.row or self.checkpoint or options.if_empty == "ignore"
             if not choice.files and not may_be_empty:
                 cure = "Add -r for its folders" if choice.folders else "Check the path"
@@ -182,9 +221,18 @@ class Reading:
         if len(of_files) > FILE_NOTICES:
             of_files[FILE_NOTICES:] = [f"And {len(of_files) - FILE_NOTICES:,} more such notices."]
         self.run.notices.extend([*of_files, *notices])
+        files = [self._files[at] for at in order]
         if options.fields:
-            return frame
-        return self._with_origins(frame, [self._files[at] for at in order], parts)
+            return contents.with_text_fields(frame, self._origin_examples(files), len(files))
+        return self._with_origins(frame, files, parts)
+
+    def _origin_examples(self, files: list[File]) -> dict[str, str]:
+        return {
+            name: row[source]
+            for row in _rows(files[:1]).to_pylist()
+            for source in ("name", "path", "relative_path")
+            if (name := getattr(self._options, f"{source}_column"))
+        }
 
     def _with_origins(
         self, frame: pd.DataFrame, files: list[File], parts: list[Part]
@@ -201,6 +249,11 @@ class Reading:
         if options.pass_through:
             return pass_through(frame, [files[at].origin for at in owners], self._inputs.frame)
         return frame
+
+
+def _is_log(file: File) -> bool:
+    """A file of a table's log that came along with its folder."""
+    return any(name in f"/{file.relative_path}" for name in ("/_delta_log/", "/.hoodie"))
 
 
 def _rows(files: list[File], **more: Any) -> pa.Table:

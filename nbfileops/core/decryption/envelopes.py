@@ -94,7 +94,7 @@ async def envelope_of(
         return None
     instruction = location.at(location.path + INSTRUCTION)
     try:
-        fields = _fields(await run.retrying(lambda: _start_of(instruction)))
+        fields = _fields(await run.retrying(lambda: _start_of(instruction), location.store))
     except FileOpsError as fault:
         # S3 denies a missing key to an account that may not list.
         if fault.code not in ("source_not_found", "unsafe_name", "access_denied"):

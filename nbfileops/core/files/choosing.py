@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 from nbfileops.core.engine import each
 from nbfileops.core.files.readers import file_entry
+from nbfileops.core.files.tables import LOG_FILES, table_error
 from nbfileops.core.found import Found
 from nbfileops.core.listing import interpret, look_at, named
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Selection
 from nbfileops.core.sources import Source
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
 # What jobs, office programs and desktops leave beside the data.
@@ -37,6 +38,7 @@ class File:
     relative_path: str | None = None
     origin: int | None = None  # The input frame's row.
     fault: FileOpsError | None = None
+    named: bool = False  # The user typed this very file, rather than a folder, pattern or list.
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Choice:
     folders: int = 0  # Those that were not entered.
 
 
-async def choose(source: Source, selection: Selection, run: Run) -> Choice:
+async def choose(source: Source, selection: Selection, run: Run, loose_files: bool) -> Choice:
     row = source.row
     origin = row.index if row else None
     if row and not row.filter and not source.location.is_folder:
@@ -63,21 +65,25 @@ async def choose(source: Source, selection: Selection, run: Run) -> Choice:
         return Choice([], folders=1)
     files: list[File] = []
     folders = 0
+    if loose_files:
+        selection = replace(selection, excludes=(*selection.excludes, *LOG_FILES))
     for found in await _found(source, selection, run):
         entries = found.to_entries()
-        if any("/_delta_log/" in f"/{found.relative(each.path)}" for each in entries):
-            raise error(
-                "unsupported",
-                f"{found.folder} holds a Delta table, whose files include rows that were deleted. "
-                "Read it with a Delta library.",
-            )
+        for entry in entries:  # Spares the advice to add -r where that would be refused.
+            if found.relative(entry.path) == "_delta_log/":
+                raise table_error(found.folder)
         links = [entry for entry in entries if entry.type == "link"]
         followed = await each(links, lambda link: _followed(found, link, run), 8)  # noqa: B023
         plain = [File(found.folder.at(e.path), e) for e in entries if e.type == "file"]
         failed = [File(found.folder.at(path), None, fault=fault) for path, fault in found.failures]
         chosen = [*plain, *filter(None, followed), *failed]
         files += [
-            replace(file, relative_path=found.relative(file.location.path), origin=origin)
+            replace(
+                file,
+                relative_path=found.relative(file.location.path),
+                origin=origin,
+                named=not row and file.location == source.location,
+            )
             for file in chosen
         ]
         folders += sum(entry.type == "folder" for entry in entries)

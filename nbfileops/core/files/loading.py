@@ -4,7 +4,13 @@ import asyncio
 import io
 
 from nbfileops.core.decryption import Key
-from nbfileops.core.files.readers import RangedFile, file_entry, is_encrypted, whole_file
+from nbfileops.core.files.readers import (
+    RangedFile,
+    file_entry,
+    is_encrypted,
+    wants_one_fetch,
+    whole_file,
+)
 from nbfileops.core.parsing.budget import Budget
 from nbfileops.core.parsing.choices import Choices
 from nbfileops.core.parsing.formats import check_known, form_of, parse
@@ -33,6 +39,7 @@ class Loader:
     def takes_whole(self, location: Location, entry: Entry) -> bool:
         parser, compression = form_of(location.name, self._choices)
         by_column = parser == "parquet" and self._choices.columns and not compression
+        by_column = by_column and not wants_one_fetch(location, entry)
         by_row = self._choices.rows and parser != "bytes"
         return entry.size <= SMALL or not (by_column or by_row)
 

@@ -16,6 +16,11 @@ SHORTEST_RANGE = 64 << 10
 LONGEST_READ_AHEAD = 16 << 20
 
 
+def wants_one_fetch(location: Location, entry: Entry) -> bool:
+    """Some SFTP and FTP servers hand a file out once, and remove it then."""
+    return location.store.abilities.read_may_remove and entry.size <= LONGEST_READ_AHEAD
+
+
 class RangedFile(io.RawIOBase):
     """Holds no connection between reads. A file that has changed gives `source_changed`."""
 
@@ -72,9 +77,18 @@ class RangedFile(io.RawIOBase):
             # A buffer splits a long read in two, which the margin keeps to one request.
             start = self._position
             length = min(left, max(count + io.DEFAULT_BUFFER_SIZE, self._ahead))
+            store = self._location.store
+            if not self._before_fetch and wants_one_fetch(self._location, self._entry):
+                start, length = 0, self._entry.size
+            elif (
+                not self._before_fetch
+                and store.abilities.read_may_remove
+                and left - length <= LONGEST_READ_AHEAD
+            ):
+                length = left
             if self._before_fetch:
                 self._before_fetch(length)
-            self._held = engine.run(self._run.retrying(lambda: self._fetch(start, length)))
+            self._held = engine.run(self._run.retrying(lambda: self._fetch(start, length), store))
             self._start = start
         data = memoryview(self._held)[self._position - self._start :][:count]
         self._position += len(data)
@@ -98,7 +112,7 @@ async def file_entry(location: Location, run: Run) -> Entry:
     store = location.store
     entry = None
     if not location.is_folder:
-        entry = await run.retrying(lambda: store.stat(location.path, follow_links=True))
+        entry = await run.retrying(lambda: store.stat(location.path, follow_links=True), store)
     if location.is_folder or (entry and entry.type == "folder"):
         raise error("not_a_file", f"{location} is a folder. Name a file in it.")
     return store.check_version(location.path, entry, None)
@@ -125,7 +139,7 @@ async def whole_file(location: Location, entry: Entry, run: Run, key: Key | None
         content.seek(0)
         return content
 
-    return await run.retrying(attempt)
+    return await run.retrying(attempt, location.store)
 
 
 async def is_encrypted(location: Location, entry: Entry, run: Run, key: Key | None) -> bool:

@@ -11,7 +11,7 @@ class Budget:
     """Shared by the threads that parse. Closing it ends them, since no cancellation can."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._spent = limit, 0
+        self.limit, self._spent = limit, 0
         self._closed = False
         self._lock = threading.Lock()
 
@@ -20,14 +20,19 @@ class Budget:
             raise error("cancelled", "The read was interrupted.")
         with self._lock:
             self._spent += count
-            if self._spent <= self._limit:
+            if self._spent <= self.limit:
                 return
         raise error(
             "too_large",
             f"With {on}, this read would take in more than "
-            f"{humanfriendly.format_size(self._limit, binary=True)}. "
+            f"{humanfriendly.format_size(self.limit, binary=True)}. "
             "Read less, or raise FileOps.max_read_bytes.",
         )
+
+    def check(self, count: int, on: str) -> None:
+        """Refuses at once what is surely too much, without counting it."""
+        self.spend(count, on)
+        self.spend(-count, on)
 
     def close(self) -> None:
         self._closed = True

@@ -30,6 +30,8 @@ DTYPES = {
 FILE_NAMES = ("path", "relative_path", "target")
 _TRUE, _FALSE = "(?i:true|t|yes|y|1)", "(?i:false|f|no|n|0)"
 _AMOUNT = rf"\(?[-+]?[$€£¥]? ?(?:{NUMBER})(?: ?[%$€£]| [\pL°/]{{1,5}}|-|\))?"
+# Not ArrowException, which includes running out of memory.
+_MISFIT = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 Notify = Callable[[str], None]
 
@@ -82,7 +84,7 @@ def _for_dtype(piece: Column, dtype: str) -> Column:
     if piece.kind != "typed" or pa.types.is_large_binary(piece.values.type):
         return piece
     if piece.values.type == TEXT or dtype in ("string", "bool") or _is_day_number(piece, dtype):
-        with suppress(pa.ArrowException):  # What has no text is refused with the other misfits.
+        with suppress(*_MISFIT):  # What has no text is refused with the other misfits.
             return Column("strings", piece.values.cast(TEXT))
     return piece
 
@@ -200,13 +202,13 @@ def _of_one_type(
                     kinds = [pa.timestamp(kind.unit, "UTC") for kind in kinds]
                 schemas = [pa.schema([("", kind)]) for kind in kinds]
                 common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-            except pa.ArrowException:
+            except _MISFIT:
                 refuse(at)
     chunks = [pa.nulls(len(each), common) for each in slices]
     for at in filled:
         try:
             chunks[at] = slices[at].cast(common)
-        except pa.ArrowException:
+        except _MISFIT:
             refuse(at)
     if faults:
         raise RefusedError(faults)

@@ -1,17 +1,19 @@
-"""Picks a file's parser, unpacks it within the limit, and words what a library refuses."""
+"""Picks a file's parser, and words what a library refuses."""
 
-import bz2
-import gzip
 import io
-import lzma
-import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import islice
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
 from nbfileops.core.parsing.choices import Choices
+from nbfileops.core.parsing.compression import (
+    COMPRESSIONS,
+    only_member,
+    unpacked_stream,
+    unpacked_whole,
+)
 from nbfileops.core.parsing.delimited import read_csv, read_tsv
 from nbfileops.core.parsing.encodings import not_decoded, spare_unicode
 from nbfileops.core.parsing.parquet import read_parquet
@@ -19,7 +21,7 @@ from nbfileops.core.parsing.parts import Column, Part, shown
 from nbfileops.core.parsing.records import read_json, read_xml
 from nbfileops.core.parsing.workbooks import read_workbook
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.errors import FileOpsError, error
 
 
 def _read_lines(text: IO[str], part: Part) -> None:
@@ -59,14 +61,24 @@ _BY_EXTENSION = {name: name for name in ("csv", "tsv", "json", "jsonl", "parquet
     "txt": "lines",
     "log": "lines",
 }
-_UNPACKERS: dict[str, Callable[[Any], Any]] = {
-    "gz": gzip.open,
-    "bz2": bz2.open,
-    "xz": lzma.open,
-    "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
-    "lz4": lambda file: pa.CompressedInputStream(file, "lz4"),
+_DELIMITED = ("csv", "tsv")
+_GRIDS = (*_DELIMITED, "excel")
+# The parsers that each option applies to. Other options apply to all.
+_PARSERS_OF_OPTION = {
+    **dict.fromkeys(("delimiter", "no_quotes", "backslash_quotes", "pad_rows"), _DELIMITED),
+    **dict.fromkeys(("skip_rows", "unit_rows", "skip_footer", "no_header", "names"), _GRIDS),
+    **dict.fromkeys(("encoding", "force_encoding"), (*_OF_TEXT, "xml")),
+    **dict.fromkeys(("date_format", "serial_dates"), (*_GRIDS, "xml", "json", "jsonl")),
+    "decimal": (*_GRIDS, "xml"),
+    "sheet": ("excel",),
+    "records": ("json", "jsonl", "xml"),
 }
-COMPRESSIONS = (*_UNPACKERS, "zip", "none")
+# These also apply to any column that --dtype converts to one of the types.
+_DTYPES_OF_OPTION = {
+    "decimal": {"int", "float"},
+    "date_format": {"datetime"},
+    "serial_dates": {"datetime"},
+}
 
 
 def form_of(name: str, choices: Choices) -> tuple[str | None, str | None]:
@@ -79,7 +91,25 @@ def form_of(name: str, choices: Choices) -> tuple[str | None, str | None]:
         compression = "none"
     compression = choices.compression or compression
     parser = choices.parser or (_BY_EXTENSION.get(extension) if stem else None)
+    if parser == "lines" and choices.delimiter and not choices.parser:
+        parser = "csv"
     return parser, None if compression == "none" else compression
+
+
+def check_options_apply(choices: Choices, parsers: Collection[str]) -> None:
+    """Refuses an option that would do nothing for any file of a read."""
+    unset = Choices()
+    for name, suited in _PARSERS_OF_OPTION.items():
+        if not parsers or getattr(choices, name) == getattr(unset, name):
+            continue
+        dtypes = _DTYPES_OF_OPTION.get(name, set())
+        if set(suited).isdisjoint(parsers) and dtypes.isdisjoint(choices.dtype.values()):
+            cure = "name the columns to convert with --dtype" if dtypes else "give --parser"
+            raise error(
+                "bad_option",
+                f"--{name.replace('_', '-')} applies to {', '.join(suited)}, but these files are "
+                f"read as {', '.join(sorted(parsers))}. Drop it, or {cure}.",
+            )
 
 
 def check_known(name: str, part: Part) -> None:
@@ -96,12 +126,12 @@ def parse(file: IO[bytes], name: str, part: Part) -> None:
     parser, compression = form_of(name, part.choices)
     try:
         if compression == "zip":
-            name, file = _only_member(file, part)
+            name = only_member(file, part).filename
             parser = parser or form_of(name, part.choices)[0]
-        elif compression:
-            file = _UNPACKERS[compression](file)
+        part.parser = parser
         if compression:
-            file = io.BufferedReader(_Metered(file, part))
+            stops_early = part.choices.rows and parser not in ("parquet", "excel", "bytes")
+            file = (unpacked_stream if stops_early else unpacked_whole)(file, compression, part)
             file = io.BytesIO(file.read()) if parser in ("parquet", "excel") else file
         if part.choices.encoding != Choices.encoding and parser in (*_OF_TEXT, "xml"):
             file = file if part.choices.force_encoding else spare_unicode(file, part)
@@ -123,28 +153,3 @@ def parse(file: IO[bytes], name: str, part: Part) -> None:
             f"it cannot be read as {form}: {cause!r}. "
             "If it is whole, give --parser or --compression."
         ) from None
-
-
-def _only_member(file: IO[bytes], part: Part) -> tuple[str, IO[bytes]]:
-    archive = zipfile.ZipFile(file)
-    names = [name for name in archive.namelist() if not name.endswith(("/", ".DS_Store"))]
-    names = [name for name in names if not name.startswith("__MACOSX/")]
-    if len(names) != 1:
-        raise part.refusal(
-            f"it holds {len(names):,} files, not one. Open it with zipfile and nbfileops.open."
-        )
-    return names[0], archive.open(names[0])
-
-
-class _Metered(io.RawIOBase):
-    def __init__(self, unpacked: IO[bytes], part: Part) -> None:
-        self._unpacked, self._part = unpacked, part
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._unpacked.read(len(buffer))
-        self._part.spend(len(data))
-        buffer[: len(data)] = data
-        return len(data)

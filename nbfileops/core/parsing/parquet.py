@@ -1,9 +1,11 @@
 """Parquet, of which only the wanted columns and row groups are read."""
 
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nbfileops.core.parsing.parts import Column, Part
@@ -12,14 +14,11 @@ from nbfileops.stores.entries import TEXT
 BATCH = 8192
 PAGES = 64 << 10  # Without a buffer, a column's whole chunk is fetched for its first row.
 WORTH_SAMPLING = 128 << 10
+_WIDTHS = {"INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8, "BYTE_ARRAY": 4}
 
 
 def read_parquet(file: IO[bytes], part: Part) -> None:
-    rows = part.choices.rows
-    # Microseconds, as Spark's year 9999 would wrap round in nanoseconds.
-    parquet = pq.ParquetFile(
-        file, pre_buffer=False, buffer_size=PAGES if rows else 0, coerce_int96_timestamp_unit="us"
-    )
+    parquet = _open(file, part)
     schema = parquet.schema_arrow
     saved = schema.pandas_metadata or {}
     # pandas stores an index of evenly spaced integers, such as ids or years, in the footer alone.
@@ -29,7 +28,7 @@ def read_parquet(file: IO[bytes], part: Part) -> None:
         if isinstance(index, dict) and index["name"] not in (None, *schema.names)
     }
     part.names = [*schema.names, *ranges]
-    _read_columns(parquet, part)
+    _read_columns(file, parquet, part)
     for name, numbers in ranges.items():
         if len(numbers) == parquet.metadata.num_rows and part.choices.wants(name):
             part.add(name, Column("typed", pa.array(numbers[: part.count], pa.int64())))
@@ -39,6 +38,14 @@ def read_parquet(file: IO[bytes], part: Part) -> None:
             part.columns[name] = Column("typed", _periods(part.columns[name].values, kind))
 
 
+def _open(file: IO[bytes], part: Part, **more: Any) -> pq.ParquetFile:
+    buffer = PAGES if part.choices.rows else 0
+    # Microseconds, as Spark's year 9999 would wrap round in nanoseconds.
+    return pq.ParquetFile(
+        file, pre_buffer=False, buffer_size=buffer, coerce_int96_timestamp_unit="us", **more
+    )
+
+
 def _periods(ordinals: pa.Array, kind: str) -> pa.Array:
     """As text, such as 2026-01. They are stored as counts from 1970."""
     counts = getattr(ordinals, "storage", ordinals)
@@ -46,42 +53,69 @@ def _periods(ordinals: pa.Array, kind: str) -> pa.Array:
     return pa.array(periods.astype(str).to_numpy(), TEXT, mask=counts.is_null().to_numpy(False))
 
 
-def _read_columns(parquet: pq.ParquetFile, part: Part) -> None:
-    rows, schema = part.choices.rows, parquet.schema_arrow
-    fields = [field for field in schema if part.choices.wants(field.name)]
-    stated = _stated_size(parquet.metadata, {field.name for field in fields})
-    if part.choices.fields and stated > WORTH_SAMPLING:  # The footer has names and types.
-        part.count = 1
-        for field in fields:
-            part.add(field.name, Column("typed", pa.nulls(1, _usual(field.type))))
+def _read_columns(file: IO[bytes], parquet: pq.ParquetFile, part: Part) -> None:
+    rows, metadata = part.choices.rows, parquet.metadata
+    types = {f.name: _usual(f.type) for f in parquet.schema_arrow if part.choices.wants(f.name)}
+    chunks = list(_column_chunks(metadata, set(types)))
+    if part.choices.fields and sum(c.total_uncompressed_size for c in chunks) > WORTH_SAMPLING:
+        part.count = 1  # The footer has names and types.
+        for name, kind in types.items():
+            part.add(name, Column("typed", pa.nulls(1, kind)))
         return
-    if not rows:
-        part.spend(stated)  # Refuses at once what is surely too much; the batches count exactly.
-        part.spend(-stated)
-    batches, count = [], 0
-    size = min(BATCH, rows or BATCH)
-    names = [field.name for field in fields]
-    for batch in parquet.iter_batches(size, columns=names, use_threads=False):
-        columns = [batch[field.name].cast(_usual(field.type)) for field in fields]
-        part.spend(sum(column.nbytes for column in columns))
-        batches.append(columns)
+    part.count = min(metadata.num_rows, rows or metadata.num_rows)
+    least = sum(map(_least_size, chunks)) * part.count // max(metadata.num_rows, 1)
+    part.budget.check(least, part.url)
+    # One long value may stand in every row, so these are counted before they are spelled out.
+    texts = {name for name, kind in types.items() if kind in (TEXT, pa.large_binary())}
+    if repeating := texts & {chunk.path_in_schema for chunk in chunks if _is_indexed(chunk)}:
+        parquet = _open(file, part, metadata=metadata, read_dictionary=sorted(repeating))
+    pieces: dict[str, list[pa.Array]] = {name: [pa.nulls(0, kind)] for name, kind in types.items()}
+    count = 0
+    for batch in parquet.iter_batches(
+        min(BATCH, rows or BATCH), columns=[*types], use_threads=False
+    ):
+        for name, kind in types.items():
+            pieces[name].append(_counted(batch[name], kind, part))
         count += batch.num_rows
         if rows and count >= rows:
             break
-    part.count = min(parquet.metadata.num_rows, rows or parquet.metadata.num_rows)
-    for at, field in enumerate(fields):
-        chunks = [pa.nulls(0, _usual(field.type)), *(columns[at] for columns in batches)]
-        part.add(field.name, Column("typed", pa.concat_arrays(chunks)[: part.count]))
+    for name, kind in types.items():
+        values = pa.concat_arrays([piece.cast(kind) for piece in pieces.pop(name)])
+        part.add(name, Column("typed", values[: part.count]))
 
 
-def _stated_size(metadata: pq.FileMetaData, names: set[str]) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
-    return sum(
-        chunk.total_uncompressed_size
-        for chunk in chunks
-        if (path := chunk.path_in_schema) in names or path.partition(".")[0] in names
-    )
+def _counted(values: pa.Array, kind: pa.DataType, part: Part) -> pa.Array:
+    """Spends its size as `kind`, and gives it in the smaller of the two forms."""
+    if pa.types.is_dictionary(values.type) and kind in (TEXT, pa.large_binary()):
+        lengths = pc.binary_length(values.dictionary).take(values.indices)
+        size = pc.sum(lengths, min_count=0).as_py() + 8 * len(values)
+        part.spend(size)
+        return values if values.nbytes < size else values.cast(kind)
+    values = values.cast(kind)
+    part.spend(values.nbytes)
+    return values
+
+
+def _column_chunks(metadata: pq.FileMetaData, names: set[str]) -> Iterator[pq.ColumnChunkMetaData]:
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            if (path := chunk.path_in_schema) in names or path.partition(".")[0] in names:
+                yield chunk
+
+
+def _least_size(chunk: pq.ColumnChunkMetaData) -> int:
+    """In memory. A run of equal values takes next to nothing in the file."""
+    plain = chunk.num_values * _WIDTHS.get(chunk.physical_type, 0)
+    return int(max(chunk.total_uncompressed_size, plain))
+
+
+def _is_indexed(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Whether its data pages are so small that they hold only positions in its dictionary."""
+    if not chunk.has_dictionary_page:
+        return False
+    dictionary = chunk.data_page_offset - chunk.dictionary_page_offset
+    headers = 8 << 10  # They may hold the least and the greatest value.
+    return bool(chunk.total_compressed_size - dictionary < 3 * chunk.num_values + headers)
 
 
 def _usual(kind: pa.DataType) -> pa.DataType:

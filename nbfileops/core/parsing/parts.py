@@ -26,6 +26,7 @@ class Part:
     url: str
     choices: Choices
     budget: Budget
+    parser: str | None = None
     count: int = 0
     names: list[str] = field(default_factory=list)  # Also those that --columns leaves out.
     columns: dict[str, Column] = field(default_factory=dict)  # By new name.

@@ -1,7 +1,6 @@
 """The filled values of one column, from all files."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from nbfileops.core.parsing import scans
 from nbfileops.core.parsing.parts import Part, RefusedError, shown
 from nbfileops.stores.entries import TEXT
+from nbfileops.stores.process import cached_property
 
 Mask = npt.NDArray[np.bool_]
 
