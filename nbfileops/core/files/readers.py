@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 from nbfileops.core import engine
 from nbfileops.core.decryption import Key, decrypt, envelope_of
@@ -39,6 +39,7 @@ class RangedFile(io.RawIOBase):
         self._position = 0
         self._start, self._held = 0, b""
         self._ahead = SHORTEST_RANGE
+        self._whole: IO[bytes] | None = None  # The store's copy of a file that our read removed.
 
     def readable(self) -> bool:
         return True
@@ -64,40 +65,51 @@ class RangedFile(io.RawIOBase):
 
     def close(self) -> None:
         self._held = b""
+        if self._whole:
+            self._whole.close()
         super().close()
 
     def _take(self, count: int) -> memoryview:
-        left, end = self._entry.size - self._position, self._start + len(self._held)
-        if left <= 0 or not count:
+        if self._position >= self._entry.size or not count:
             return memoryview(b"")
-        if not self._start <= self._position < end:
-            # Reading on in order earns ever longer ranges; a jump starts small again.
-            goes_on = self._held and self._position == end
-            self._ahead = min(4 * self._ahead, LONGEST_READ_AHEAD) if goes_on else SHORTEST_RANGE
-            # A buffer splits a long read in two, which the margin keeps to one request.
-            start = self._position
-            length = min(left, max(count + io.DEFAULT_BUFFER_SIZE, self._ahead))
-            store = self._location.store
-            if not self._before_fetch and wants_one_fetch(self._location, self._entry):
-                start, length = 0, self._entry.size
-            elif (
-                not self._before_fetch
-                and store.abilities.read_may_remove
-                and left - length <= LONGEST_READ_AHEAD
-            ):
-                length = left
+        if not self._start <= self._position < self._start + len(self._held):
+            start, length = self._range_for(count)
             if self._before_fetch:
                 self._before_fetch(length)
-            self._held = engine.run(self._run.retrying(lambda: self._fetch(start, length), store))
+            if self._whole:
+                self._whole.seek(start)
+                self._held = self._whole.read(length)
+            else:
+                store = self._location.store
+                self._held = engine.run(
+                    self._run.retrying(lambda: self._fetch(start, length), store)
+                )
             self._start = start
         data = memoryview(self._held)[self._position - self._start :][:count]
         self._position += len(data)
         return data
 
+    def _range_for(self, count: int) -> tuple[int, int]:
+        """The start and length to fetch, for `count` bytes from the current position."""
+        # Reading on in order earns ever longer ranges; a jump starts small again.
+        goes_on = self._held and self._position == self._start + len(self._held)
+        self._ahead = min(4 * self._ahead, LONGEST_READ_AHEAD) if goes_on else SHORTEST_RANGE
+        left = self._entry.size - self._position
+        # A buffer splits a long read in two, which the margin keeps to one request.
+        length = min(left, max(count + io.DEFAULT_BUFFER_SIZE, self._ahead))
+        # A caller that counts the bytes wants only a part.
+        if self._location.store.abilities.read_may_remove and not self._before_fetch:
+            if wants_one_fetch(self._location, self._entry):
+                return 0, self._entry.size
+            if left - length <= LONGEST_READ_AHEAD:  # An FTP server may have sent the rest by then.
+                length = left
+        return self._position, length
+
     async def _fetch(self, start: int, length: int) -> bytes:
         store, path = self._location.store, self._location.path
         async with store.read(path, expected=self._entry, start=start, length=length) as download:
             data = b"".join([chunk async for chunk in download.chunks])
+        self._whole = download.whole
         if len(data) != length:
             raise error(
                 "verification_failed",
