@@ -1,5 +1,6 @@
 """A seeded copy or move of a small tree, and the guarantees that it keeps under any fault."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -61,6 +62,8 @@ class Transfer:
     def set_up(self):
         for name, data in self.order.olds.items():
             self.target.put(f"d/{name}", data)
+        if self.order.olds and self.source.rig is not self.target.rig:
+            time.sleep(0.012)  # File times lag the clock by up to a tick, and these must be later.
         for name, data in self.order.files.items():
             self.source.put(f"d/{name}", data)
 
