@@ -19,7 +19,7 @@ import nbfileops
 from tests.faults.transfers import PATIENCE, Order, Transfer
 
 LISTED = {
-    f"tree/{folder}order-{number}.csv": b"x" * (100 * number + len(folder))
+    f"{folder}order-{number}.csv": b"x" * (100 * number + len(folder))
     for folder in ("", "2026/", "2026/late/")
     for number in range(1, 6)
 }
@@ -34,7 +34,7 @@ def shelf_files():
     first, second, third = (
         TABLE[start : start + 3_000].to_csv(index=False).encode() for start in (0, 3_000, 6_000)
     )
-    return LISTED | {
+    return {f"tree/{path}": data for path, data in LISTED.items()} | {
         "tables/1.csv": first,
         "tables/2.csv.gz": gzip.compress(second),
         "tables/3.csv": third,
@@ -44,17 +44,24 @@ def shelf_files():
 
 
 def listing(scene):
-    url, on_error = f"{scene.shelf.url}tree/", scene.choose("stop", "report")
-    browse = partial(nbfileops.browse, url + scene.choose("", "**/*.csv"), recursive=True)
-    rows = _attempt(scene, partial(browse, on_error=on_error, quiet=True))
+    _list(scene, f"{scene.shelf.url}tree/", LISTED, scene.choose("", "**/*.csv"))
+
+
+def long_listing(scene):
+    _list(scene, *scene.schedules.crowded)
+
+
+def _list(scene, url, files, pattern=""):
+    options = {"recursive": True, "on_error": scene.choose("stop", "report"), "quiet": True}
+    rows = _attempt(scene, partial(nbfileops.browse, url + pattern, **options))
     if rows is None:
         return
     failed = rows["status"] == "failed"
-    found = [(f"tree/{row.relative_path}", row.size) for row in rows[~failed].itertuples()]
-    expected = [(path, len(data)) for path, data in LISTED.items()]
-    assert set(found) <= set(expected), f"invented: {set(found) - set(expected)}"
+    found = Counter(zip(rows["relative_path"][~failed], rows["size"][~failed], strict=True))
+    expected = Counter((path, len(data)) for path, data in files.items())
+    assert not found - expected, "invented or repeated"
     assert scene.may_fail or not failed.any(), rows["message"].dropna().tolist()
-    assert failed.any() or sorted(found) == sorted(expected), f"{len(found)} of {len(expected)}"
+    assert failed.any() or not (expected - found).total(), "files are missing in silence"
 
 
 def reading(scene):
@@ -174,6 +181,7 @@ ACTIVITIES = {
     "copy up": partial(transferring, "copy", "up"),
     "copy down": partial(transferring, "copy", "down"),
     "write": writing,
+    "long listing": long_listing,
 }
 READ_ONLY = ("listing", "copy down", "poll", "read", "first look", "open")
 

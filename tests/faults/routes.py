@@ -2,18 +2,19 @@
 
 import re
 import sys
+from copy import copy
 from functools import cache
 from urllib.parse import urlsplit
 
 import nbfileops
 from tests.faults.proxy import Proxy
-from tests.rigs.base import SECOND_LOOPBACK, DiskRig, Place, free_port
+from tests.rigs.base import DiskRig, Place, free_port
 from tests.rigs.ftp import PASSWORD
 from tests.rigs.gcs import key_file
 
 # FTPS names its data ports under TLS, where no proxy can rewrite them. So the server listens on a
 # second loopback address, and the proxy on the same ports of the first.
-FTP_HOST = SECOND_LOOPBACK
+FTP_HOST = "127.0.0.2"
 PASSIVE_PORTS = 100
 
 
@@ -83,7 +84,8 @@ class Route:
         self.proxy.rewrite = lambda reply: field.sub(lambda _: _varint(port), reply)
 
     def _forward_ftp(self, tls):
-        rig, port = self.rig, free_port()
+        rig, port = copy(self.rig), free_port()
+        rig.host = FTP_HOST
         first, last = self._forward_passive_ports()
         if rig.name.startswith("vsftpd"):
             lines = [f"pasv_min_port={first}", f"pasv_max_port={last}"]

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from random import Random
 
@@ -13,6 +14,7 @@ from tests.faults.proxy import SocketFault
 from tests.faults.routes import Route, WebRig
 
 KINDS = {"cut": 9, "reset": 6, "stall": 3, "trickle": 2}
+CROWDS = {"minio": 1_020, "gcs": 1_020, "samba": 1_020, "hdfs": 110, "webhdfs": 110}
 STALL_TIMEOUT = 0.4  # Only where a stall is planned. Load may then add timeouts of its own.
 
 
@@ -21,6 +23,7 @@ class Scene:
 
     def __init__(self, schedules, chance, faults=(), *, cold=False, large=0):
         self.route, self.local, self.shelf = schedules.route, schedules.local, schedules.shelf
+        self.schedules = schedules
         self.chance, self.faults, self.cold, self.large = chance, faults, cold, large
         self.choices, self.struck = [], []
         self.stalls = any(fault.kind == "stall" for fault in faults)
@@ -66,6 +69,15 @@ class SocketSchedules:
         self._activities = list(READ_ONLY if self._web else ACTIVITIES)
         self._segments = {}
         Scene(self, Random(0)).play("listing")  # The rehearsals find a connection open.
+
+    @cached_property
+    def crowded(self):
+        """The URL and files of a folder that takes several replies to list."""
+        place = self.route.place()
+        files = {f"{n:04}.csv": b"x" * (n % 9) for n in range(CROWDS.get(place.rig.name, 250))}
+        for path, data in files.items():
+            place.put(path, data)
+        return place.url, files
 
     def close(self):
         engine.shut_down()

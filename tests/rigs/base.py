@@ -18,7 +18,6 @@ import nbfileops
 SERVERS = Path(
     os.environ.setdefault("NBFILEOPS_SERVERS", str(Path.home() / ".cache/nbfileops-servers"))
 )
-SECOND_LOOPBACK = "127.0.0.2"  # For a server whose ports a proxy takes on 127.0.0.1.
 
 
 def unavailable(what):
@@ -40,9 +39,9 @@ def free_port():
 class Process:
     """A server process that can be stopped and started again on the same port."""
 
-    def __init__(self, command, port, log, **popen):
+    def __init__(self, command, port, log, host="127.0.0.1", **popen):
         self.command, self.port, self.log, self.popen = list(map(str, command)), port, log, popen
-        self.process = None
+        self.host, self.process = host, None
 
     def start(self, patience=90):
         with open(self.log, "ab") as log:
@@ -56,9 +55,8 @@ class Process:
             )
         deadline = time.monotonic() + patience
         while self.process.poll() is None and time.monotonic() < deadline:
-            for host in ("127.0.0.1", SECOND_LOOPBACK):
-                with suppress(OSError), socket.create_connection((host, self.port), timeout=1):
-                    return self
+            with suppress(OSError), socket.create_connection((self.host, self.port), timeout=1):
+                return self
             time.sleep(0.05)
         self.stop()
         raise RuntimeError(
@@ -87,6 +85,7 @@ class Rig:
     """
 
     name = ""
+    host = "127.0.0.1"  # Where the servers that it spawns listen.
     url = ""  # A folder that exists, ending in "/", under which no other rig's lies.
     settings = None  # For `add_account`; None where no account is needed.
     refuses = ""  # Characters that the server itself does not allow in a name.
@@ -103,7 +102,7 @@ class Rig:
             process.stop()
 
     def spawn(self, command, port, **popen):
-        process = Process(command, port, self.folder / f"server-{port}.log", **popen)
+        process = Process(command, port, self.folder / f"server-{port}.log", self.host, **popen)
         self.processes.append(process)
         return process.start()
 
