@@ -14,10 +14,15 @@ from nbfileops.core import engine
 from nbfileops.core.decryption import Key, load_key
 from nbfileops.core.files.readers import RangedFile, file_entry, is_encrypted, whole_file
 from nbfileops.core.files.writers import StagedFile, StagedText, check_target
+from nbfileops.core.lookalikes import as_stored
+from nbfileops.core.operations.identities import Identities
+from nbfileops.core.operations.read_only import refuse_read_only
+from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.parsing.budget import Budget
 from nbfileops.core.run import Run
+from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import error
-from nbfileops.stores.locations import Location
+from nbfileops.stores.locations import Location, Resolver
 from nbfileops.stores.prompts import ASKER
 
 MODES = tuple(action + kind for action in "rwx" for kind in ("", "t", "b"))
@@ -43,7 +48,8 @@ def open(
     """
     _check(mode, encoding, errors, newline, decrypt_key)
     key = None if decrypt_key is None else load_key(decrypt_key)
-    place = one_location(location, make_resolver(), account, anon)
+    resolver = make_resolver()
+    place = one_location(location, resolver, account, anon)
     run, asker = make_run(CommonOptions.parse({})), ASKER.get() or ask_user
     file: Any
     if mode.startswith("r"):
@@ -52,8 +58,7 @@ def open(
             file = io.TextIOWrapper(file, encoding or "utf-8-sig", errors, newline)
             file.mode = mode
     else:
-        _check_writable(place)
-        engine.run(check_target(place, run, overwrite="w" in mode), asker=asker)
+        place = engine.run(_target(place, resolver, run, overwrite="w" in mode), asker=asker)
         file = StagedFile(place, run, overwrite="w" in mode)
         if "b" not in mode:
             file = StagedText(file, encoding or "utf-8", errors, newline)
@@ -82,11 +87,20 @@ def _check(
         raise error("bad_option", f"Cannot open text with {fault}.") from None
 
 
-def _check_writable(place: Location) -> None:
+async def _target(place: Location, resolver: Resolver, run: Run, overwrite: bool) -> Location:
+    """The name as the store spells it, if it may be written."""
     if settings().read_only:
         raise error("read_only", f"FileOps.read_only is set, so {place} cannot be written.")
     if place.store.account.read_only:
         raise error("read_only", f"The account {place.account} is read-only. Choose another.")
+    place = (await as_stored([place], run)).get(place, place)
+    step = Step(place.store, Entry(place.path), "")
+    guarded = [account for account in resolver.accounts.values() if account.read_only]
+    await refuse_read_only([step], Policy(verb="delete"), guarded, Identities(run))
+    if step.fault:
+        raise step.fault
+    await check_target(place, run, overwrite)
+    return place
 
 
 async def _reader(place: Location, run: Run, key: Key | None) -> io.BufferedIOBase:

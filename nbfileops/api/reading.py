@@ -26,6 +26,7 @@ from nbfileops.core.engine import each
 from nbfileops.core.files.choosing import Choice, File, choose
 from nbfileops.core.files.loading import Loader
 from nbfileops.core.files.tables import in_tables
+from nbfileops.core.lookalikes import is_absent
 from nbfileops.core.parsing.budget import Budget
 from nbfileops.core.parsing.formats import check_options_apply, form_of
 from nbfileops.core.parsing.parts import Part, RefusedError
@@ -159,6 +160,8 @@ class Reading:
                     f"{source} gave no files. {cure}, or give --if-empty ignore.",
                 )
         except FileOpsError as fault:
+            if options.if_empty == "ignore" and is_absent(fault):
+                return Choice([])
             if options.on_error == "stop" or fault.code in _END_ALL:
                 raise
             return Choice([File(source.location, None, fault=fault)])

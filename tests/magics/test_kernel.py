@@ -68,6 +68,7 @@ def test_a_mistake_is_a_line_or_two_and_changes_nothing(place, kernel):
     assert place.files() == {"a.csv": b"a.csv"}
 
 
+@pytest.mark.serial
 def test_an_interrupt_keeps_the_rows_so_far(kernel, local):
     local.fill("a.csv")
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -52,14 +52,14 @@ def test_a_slip_is_named_and_changes_nothing(shell, here):
 @pytest.mark.parametrize(
     ("line", "made"),
     [
-        ("%fop copy in/a.csv '{dest}'", "{dest}"),
-        ("%fop copy in/a.csv {other}", "{other}"),
+        ("%fop copy in/a.csv '{dest}' --literal", "{dest}"),
+        ("%fop copy in/a.csv {other} --literal", "{other}"),
         ("%fop copy in/a.csv 'dest'", "dest"),
         ("%fop copy in/{dest,a}.csv dt=1/", "dt=1/a.csv"),
         ("%fop copy in/ --filter *.csv type=x/", "type=x/a.csv"),
         ("%fop copy --label x in/a.csv --overwrite new", "new"),
         ("%fop copy in/*.csv rows", "rows/a.csv"),
-        (magic_line("fop", "copy", "in/a.csv", "{dest}"), "{dest}"),
+        (magic_line("fop", "copy", "in/a.csv", "{dest}", literal=True), "{dest}"),
         (magic_line("fop", "copy", "in/a.csv", "limit=1"), "limit=1"),
     ],
 )

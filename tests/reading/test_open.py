@@ -1,5 +1,6 @@
 import gc
 import io
+import os
 import random
 import zipfile
 
@@ -50,14 +51,15 @@ def test_only_what_is_asked_for_is_fetched_and_reading_on_takes_few_requests(loc
 @pytest.mark.rigs("local", "moto")
 def test_pandas_pyarrow_and_zipfile_write_and_read_it(place):
     for name, mode in (("csv", "w"), ("csv", "wb"), ("parquet", "wb"), ("excel", "wb")):
-        with nbfileops.open(f"{place.url}t.{name}", mode) as file:
+        with nbfileops.open(f"{place.url}{mode}.{name}", mode) as file:
             getattr(FRAME, f"to_{name}")(file, index=False)
-            assert f"t.{name}" not in place.files() or name == "csv"
-        with nbfileops.open(f"{place.url}t.{name}", mode.replace("w", "r")) as file:
+            file.flush()
+            assert f"{mode}.{name}" not in place.files()
+        with nbfileops.open(f"{place.url}{mode}.{name}", mode.replace("w", "r")) as file:
             pd.testing.assert_frame_equal(getattr(pd, f"read_{name}")(file), FRAME)
-    with nbfileops.open(f"{place.url}t.parquet") as file:
+    with nbfileops.open(f"{place.url}wb.parquet") as file:
         assert pq.read_table(file, columns=["id"])["id"].to_pylist() == list(range(50))
-    with nbfileops.open(f"{place.url}t.excel") as file:
+    with nbfileops.open(f"{place.url}wb.excel") as file:
         assert zipfile.ZipFile(file).testzip() is None
 
 
@@ -205,3 +207,37 @@ def test_a_file_of_many_blocks_arrives_whole(place):
         file.write(memoryview(data)[7:])
     assert place.files() == {"f": data}
     assert nbfileops.read(f"{place.url}f", parser="bytes", quiet=True)["content"].tolist() == [data]
+
+
+@pytest.mark.parametrize("size", [10, 3 << 20])
+def test_a_lost_reply_to_the_publish_is_no_failure(local, monkeypatch, small_blocks, size):
+    commit = LocalUpload.commit
+
+    async def lose_reply(upload):
+        await commit(upload)
+        raise error("connection_failed", "Lost.", passing=True)
+
+    monkeypatch.setattr(LocalUpload, "commit", lose_reply)
+    with nbfileops.open(f"{local.url}f", "xb") as file:
+        file.write(bytes(size))
+    assert local.files() == {"f": bytes(size)}
+
+
+@pytest.mark.rigs("local", "moto")
+def test_a_name_in_another_unicode_form_is_that_file(place):
+    place.put("e\u0301", b"old")
+    with pytest.raises(FileNotFoundError, match="another Unicode form"):
+        nbfileops.open(f"{place.url}\u00e9")
+    with pytest.raises(FileExistsError):
+        nbfileops.open(f"{place.url}\u00e9", "xb")
+    with nbfileops.open(f"{place.url}\u00e9", "wb") as file:
+        file.write(b"new")
+    assert place.files() == {"e\u0301": b"new"}
+
+
+def test_a_read_only_folder_is_guarded_through_a_link(local):
+    local.put("safe/f", b"old")
+    os.symlink("safe", f"{local.url}alias")
+    nbfileops.add_account("safe", f"{local.url}safe/", read_only=True)
+    with pytest.raises(PermissionError, match="safe is read-only"):
+        nbfileops.open(f"{local.url}alias/f", "w")

@@ -82,6 +82,7 @@ def test_nothing_to_read_is_an_error_unless_allowed(local, folder):
             nbfileops.read(local.url + source)
     empty = nbfileops.read(f"{local.url}*.csv", if_empty="ignore", columns="id", path_column="from")
     assert plain(empty) == {"id": [], "from": []}
+    assert ids(f"{local.url}no/", f"{local.url}no/**", f"{local.url}no", if_empty="ignore") == []
 
 
 def test_a_delta_table_is_not_taken_for_plain_files(local, folder):

@@ -1,7 +1,5 @@
 """Compares two listings, file by file."""
 
-import unicodedata
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +8,7 @@ import pyarrow.compute as pc
 from nbfileops.api.analysis import rows
 from nbfileops.api.analysis.evidence import checksums, content_tags
 from nbfileops.api.quantities import counted
+from nbfileops.core.unicode_forms import composed
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import error
 
@@ -82,12 +81,9 @@ def _respelled(names: pa.Array, others: pa.Array) -> pa.Array:
     if not (pc.string_is_ascii(names).false_count and pc.string_is_ascii(others).false_count):
         return names
     free = others.filter(unpaired(others, names)).to_pylist()
-    by_form = {unicodedata.normalize("NFC", name): name for name in free}
+    by_form = {composed(name): name for name in free}
     lone = unpaired(names, others)
-    spellings = [
-        by_form.pop(unicodedata.normalize("NFC", name), name)
-        for name in names.filter(lone).to_pylist()
-    ]
+    spellings = [by_form.pop(composed(name), name) for name in names.filter(lone).to_pylist()]
     return pc.replace_with_mask(names, lone, pa.array(spellings, TEXT))
 
 

@@ -1,8 +1,5 @@
 """What can show that two files hold the same bytes."""
 
-import asyncio
-import hashlib
-
 import pandas as pd
 
 from nbfileops.api.analysis import rows
@@ -11,8 +8,7 @@ from nbfileops.api.frames import STRING
 from nbfileops.api.inputs import make_resolver, one_location
 from nbfileops.api.running import execute, last_result, make_run
 from nbfileops.core.engine import each
-from nbfileops.core.files.readers import file_entry
-from nbfileops.core.reading import WholeFile
+from nbfileops.core.files.readers import checksum, file_entry
 from nbfileops.core.run import Progress, Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import NO_ACCOUNT, Location
@@ -57,14 +53,6 @@ def checksums(frame: pd.DataFrame) -> "pd.Series[str]":
 async def _checksum(location: Location, size: int, etag: str | None, run: Run) -> str:
     entry = await file_entry(location, run)
     location.store.check_version(location.path, entry, Entry("", size, etag or entry.etag))
-
-    async def compute() -> str:
-        digest = hashlib.md5(usedforsecurity=False)
-        async with WholeFile(location, run, entry) as download:
-            async for chunk in download.chunks:
-                await asyncio.to_thread(digest.update, chunk)
-        return digest.hexdigest()
-
-    checksum = entry.md5 or await run.retrying(compute, location.store)
+    md5 = entry.md5 or await checksum(location, entry, run, "md5")
     run.progress.files += 1
-    return checksum
+    return md5

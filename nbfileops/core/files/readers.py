@@ -6,6 +6,8 @@ from typing import IO, Any
 
 from nbfileops.core import engine
 from nbfileops.core.decryption import Key, decrypt, envelope_of
+from nbfileops.core.digests import Digest
+from nbfileops.core.lookalikes import explained
 from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
@@ -127,7 +129,22 @@ async def file_entry(location: Location, run: Run) -> Entry:
         entry = await run.retrying(lambda: store.stat(location.path, follow_links=True), store)
     if location.is_folder or (entry and entry.type == "folder"):
         raise error("not_a_file", f"{location} is a folder. Name a file in it.")
-    return store.check_version(location.path, entry, None)
+    if entry is None:
+        raise await explained(store.not_found(location.path), location, run)
+    return entry
+
+
+async def checksum(location: Location, entry: Entry, run: Run, algorithm: str) -> str:
+    """Of that version, from its bytes."""
+
+    async def attempt() -> str:
+        digest = Digest(algorithm)
+        async with WholeFile(location, run, entry) as download:
+            async for chunk in download.chunks:
+                await digest.add(chunk)
+        return await digest.hex()
+
+    return await run.retrying(attempt, location.store)
 
 
 async def whole_file(location: Location, entry: Entry, run: Run, key: Key | None) -> io.BytesIO:

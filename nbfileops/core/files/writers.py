@@ -1,6 +1,7 @@
 """Files that appear whole when they are closed, and not at all after an exception."""
 
 import atexit
+import hashlib
 import io
 import mimetypes
 import sys
@@ -12,6 +13,7 @@ from typing import Any
 from weakref import WeakSet
 
 from nbfileops.core import engine
+from nbfileops.core.files.readers import checksum
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Upload, WriteOptions
 from nbfileops.stores.errors import FileOpsError, error
@@ -35,6 +37,7 @@ class StagedFile(io.BufferedIOBase):
         )
         self._held = bytearray()
         self._size = 0
+        self._digest = hashlib.sha256()
         self._upload: Upload | None = None
         self._failed = False
         self._earlier_fault = sys.exception()
@@ -58,6 +61,7 @@ class StagedFile(io.BufferedIOBase):
                 self._wait_for(self._send())
                 self._held.clear()
         self._size += len(view)
+        self._digest.update(view)
         return len(view)
 
     def close(self) -> None:
@@ -131,28 +135,48 @@ class StagedFile(io.BufferedIOBase):
         store = self._location.store
         if self._upload is None:
             if not store.abilities.prefix_listing:
-                await self._run.retrying(lambda: store.make_folder(self._location.parent.path))
+                await self._run.retrying(
+                    lambda: store.make_folder(self._location.parent.path), store
+                )
             self._upload = await store.write(self._location.path, self._options)
         await self._upload.write(bytes(self._held))
         return self._upload
 
     async def _publish(self) -> None:
-        async def stage() -> Upload:
-            upload = await self._send()
-            if (await upload.finish()).size != self._size:
-                raise error(
-                    "verification_failed", f"{self.name} did not arrive whole. Write it again."
-                )
-            return upload
-
         async def afresh() -> None:
             if self._upload:
                 await self._upload.abort()
                 self._upload = None
-            await (await stage()).commit()
+            await self._commit()
 
         # Only a file that is still held whole can be sent again.
-        await ((await stage()).commit() if self._upload else self._run.retrying(afresh))
+        await (self._commit() if self._upload else self._run.retrying(afresh, self._location.store))
+
+    async def _commit(self) -> None:
+        upload = await self._send()
+        if (await upload.finish()).size != self._size:
+            raise error("verification_failed", f"{self.name} did not arrive whole. Write it again.")
+        try:
+            await upload.commit()
+        except FileOpsError as fault:  # Perhaps only the reply was lost.
+            if not fault.passing or not await self._has_arrived():
+                raise
+            with suppress(FileOpsError):
+                await upload.abort()  # An older file may hold the same bytes.
+
+    async def _has_arrived(self) -> bool:
+        location, run = self._location, self._run
+        try:
+            entry = await run.retrying(lambda: location.store.stat(location.path), location.store)
+            if entry is None or entry.size != self._size:
+                return False
+            return await checksum(location, entry, run, "sha256") == self._digest.hexdigest()
+        except FileOpsError as fault:
+            if self._options.overwrite and not fault.passing:
+                return False  # This login may not read it, and writing it again does no harm.
+            raise error(
+                "outcome_unknown", f"{self.name} may or may not have been written: {fault}"
+            ) from None
 
 
 @atexit.register
@@ -201,7 +225,7 @@ async def check_target(location: Location, run: Run, overwrite: bool) -> None:
     try:
         there = None
         if not location.is_folder:
-            there = await run.retrying(lambda: store.stat(location.path))
+            there = await run.retrying(lambda: store.stat(location.path), store)
     except FileOpsError as fault:
         if fault.code != "access_denied":  # The account may write without being allowed to look.
             raise
