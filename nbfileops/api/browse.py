@@ -96,7 +96,7 @@ class _Listing:
         return others
 
     async def _rows(self, source: Source) -> list[pa.Table]:
-        run, origin = self._run, _origin(source)
+        run, origin = self._run, source.origin
         tables, failures = [], []
         try:
             parts = await find(
@@ -122,7 +122,7 @@ class _Listing:
         row = source.row
         if row and row.relative_path and row.type in ("file", "link") and not row.filter:
             columns["relative_path"] = row.relative_path  # A row listed again keeps its place.
-        return results.listing_rows(found, self._schema, origin=_origin(source), **columns)
+        return results.listing_rows(found, self._schema, origin=source.origin, **columns)
 
     def _frame(self, tables: list[pa.Table]) -> pd.DataFrame:
         options = self._options
@@ -138,10 +138,6 @@ class _Listing:
             return to_frame(rows)
         origins = rows["origin"].to_pylist()
         return pass_through(to_frame(rows.drop_columns("origin")), origins, self._inputs.frame)
-
-
-def _origin(source: Source) -> int | None:
-    return source.row.index if source.row else None
 
 
 def _first(rows: pa.Table, limit: int) -> pa.Table:

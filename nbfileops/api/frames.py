@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 
 import nbfileops.api.accessor  # noqa: F401  Every result has `df.files`.
-from nbfileops.core import results
 from nbfileops.stores.entries import TEXT
 
 # The `str` of pandas 3, where comparing with a missing value gives False rather than NA.
@@ -22,10 +21,6 @@ _DTYPES = {TEXT: STRING, pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtyp
 def to_frame(rows: pa.Table) -> pd.DataFrame:
     frame: pd.DataFrame = rows.to_pandas(types_mapper=_DTYPES.get)
     return frame
-
-
-def blank_row(schema: pa.Schema) -> pd.DataFrame:
-    return to_frame(results.table(schema, 1, {}))
 
 
 def pass_through(

@@ -24,6 +24,7 @@ from nbfileops.stores.locations import NO_ACCOUNT, Location, Resolver
 Locations = str | os.PathLike[str] | Typed | pd.DataFrame | Iterable[str | os.PathLike[str]]
 
 _Given = tuple[object, str | None, Row]  # A path, its account, and the rest of its row.
+_GONE = ("moved", "deleted")
 _TEXT_COLUMNS = (  # In the order of `Row`.
     *("etag", "type", "relative_path", "status", "operation"),
     *("target", "target_account", "filter"),
@@ -110,7 +111,7 @@ def _refuse_idle_options(inputs: Inputs, options: CommonOptions) -> None:
             "bad_option",
             f"--anon does not apply to {sources[0]}. A target takes anon from its account.",
         )
-    if options.filter and sources and all(source.row and source.row.filter for source in sources):
+    if options.filter and sources and all(source.filter for source in sources):
         raise error("bad_option", "Each row's filter would replace --filter. Drop one of the two.")
     absolute = [glob for glob in options.exclude if glob[0] == "/" and "/" in glob[1:-1]]
     if absolute and inputs.collection:
@@ -197,23 +198,12 @@ def _frame_sources(
         location = locate(path, account)
         if row.type == "folder" or row.filter:
             location = location.as_folder()
-        key = (
-            location.store,
-            location.path,
-            row.operation,
-            row.target,
-            row.target_account,
-            row.filter,
-        )
+        key = location, row.operation, row.target, row.target_account, row.filter
         latest[key] = Source(location, row=row)
-    sources = [each for each in latest.values() if not _is_gone(each)]
+    sources = [one for one in latest.values() if one.row and one.row.status not in _GONE]
     if passed_over := len(latest) - len(sources):
         run.notify(f"Passed over {counted(passed_over, 'row')} already moved or deleted.")
     return sources
-
-
-def _is_gone(source: Source) -> bool:
-    return source.row is not None and source.row.status in ("moved", "deleted")
 
 
 def _rows(frame: pd.DataFrame, has_account: list[bool]) -> Iterator[_Given]:

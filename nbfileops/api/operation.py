@@ -80,9 +80,8 @@ class Operation:
             dry_run=options.dry_run,
             read_only=[account for account in resolver.accounts.values() if account.read_only],
         )
-        self._key_file = options.decrypt_key and os.path.abspath(
-            os.path.expanduser(options.decrypt_key)
-        )
+        key_file = options.decrypt_key
+        self._key_file = key_file and os.path.abspath(os.path.expanduser(key_file))
 
     @property
     def title(self) -> str:
@@ -181,7 +180,7 @@ def _refuse_idle_options(inputs: Inputs, options: OperationOptions) -> None:
     if options.decrypt_key and not any(s.location.store.address.protocol == "s3" for s in sources):
         raise error("bad_option", f"--decrypt-key opens objects on S3, which {sources[0]} is not.")
     has_patterns = options.glob or options.filter or options.exclude
-    patterns = (each.may_be_pattern or (each.row and each.row.filter) for each in sources)
+    patterns = (each.may_be_pattern or each.filter for each in sources)
     if options.ignore_case and not (has_patterns or any(patterns)):
         raise error("bad_option", "--ignore-case is for patterns. A name is taken as it is.")
 

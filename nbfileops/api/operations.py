@@ -16,11 +16,6 @@ from nbfileops.api.running import BACKSTAGE, conclude, execute, say
 from nbfileops.core.operations.steps import Verb
 from nbfileops.stores.errors import FileOpsError, error
 
-__all__ = [
-    *("Job", "OperationOptions", "operate"),
-    *("copy", "delete", "download", "mkdir", "move", "rename"),
-]
-
 Target = str | os.PathLike[str] | None
 
 

@@ -1,7 +1,7 @@
-"""Tells an account that a row really came with from one that an edit has left behind.
+"""Checks that a row's account still fits its path, which the user may have edited.
 
-Nothing in a row says whether its bucket was edited or its account chosen by hand, and the two may
-mean different servers. So this kernel remembers where its commands have used each account.
+A stale account may lead to another server, and a row does not show whether its account was chosen
+on purpose. So this kernel remembers where its commands have used each account.
 """
 
 from os.path import commonprefix
@@ -35,8 +35,8 @@ def was_used(account: str, location: Location) -> bool:
 def check_account(location: Location, resolver: Resolver, column: str) -> None:
     """Refuses the account that `column` gave, where the URL alone could mean another server."""
     address, account = location.store.address, location.store.account
-    said, _ = key = _key(location)
-    if address.protocol == "local" or was_used(said, location):
+    row_account, _ = key = _key(location)
+    if address.protocol == "local" or was_used(row_account, location):
         return
     own = account.address
     is_its_store = own is None or (own.bucket in ("", address.bucket) and _same_user(location))
@@ -49,14 +49,16 @@ def check_account(location: Location, resolver: Resolver, column: str) -> None:
         raise
     if usual == account.name or (usual is None and (is_its_store or key in _used)):
         return
-    raise in_doubt(location, said, usual, column)
+    raise ambiguous_account(location, row_account, usual, column)
 
 
-def in_doubt(location: Location, said: str, usual: str | None, column: str) -> FileOpsError:
-    cure = f"--{column.replace('_', '-')} {said or repr(said)}"
+def ambiguous_account(
+    location: Location, row_account: str, usual: str | None, column: str
+) -> FileOpsError:
+    cure = f"--{column.replace('_', '-')} {row_account or repr(row_account)}"
     return error(
         "ambiguous",
-        f"{location} belongs to {_title(usual)}, but its row has {_title(said)}. "
+        f"{location} belongs to {_title(usual)}, but its row has {_title(row_account)}. "
         f"Drop the {column} column for the first, or add {cure} for the second.",
     )
 

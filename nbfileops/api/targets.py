@@ -6,7 +6,7 @@ import re
 from nbfileops.api.inputs import Inputs, one_location
 from nbfileops.api.locating import Locator
 from nbfileops.api.operation_options import OperationOptions
-from nbfileops.api.row_accounts import check_account, in_doubt, note_use, was_used
+from nbfileops.api.row_accounts import ambiguous_account, check_account, note_use, was_used
 from nbfileops.api.typed import Typed
 from nbfileops.core.operations.lookup import stat
 from nbfileops.core.operations.steps import Verb
@@ -50,7 +50,9 @@ class Targets:
         end = text.find("/", found[-1].end()) + 1
         account = self._options.account if self._verb == "mkdir" else self._options.target_account
         folder = one_location(text[:end], self._resolver, account) if end else None
-        return text, folder and self._fitting(folder, self._sources[0] if self._sources else None)
+        return text, folder and self._with_source_account(
+            folder, self._sources[0] if self._sources else None
+        )
 
     def of_command(self, given: object | None) -> Location | str | None:
         """None where each row has its own."""
@@ -75,7 +77,7 @@ class Targets:
                     "bad_input",
                     f"{name} would be a path on this machine. Give a bare new name or a full URL.",
                 )
-        target = note_use(self._fitting(self._resolve(given, None), first))
+        target = note_use(self._with_source_account(self._resolve(given, None), first))
         return target.as_folder() if self._verb == "download" else target
 
     def of_row(self, source: Source) -> Location | str:
@@ -90,23 +92,23 @@ class Targets:
                 "bad_input",
                 f"The target {text} of {source} is relative. Give a full URL or an absolute path.",
             )
-        return self._fitting(self._locator.locate(text, row.target_account), source)
+        return self._with_source_account(self._locator.locate(text, row.target_account), source)
 
-    def _resolve(self, given: object, said: str | None) -> Location:
-        """`said` is the row's `target_account`, which an edit of its target may have outdated."""
+    def _resolve(self, given: object, row_account: str | None) -> Location:
+        """`row_account` is the row's `target_account`. An edit of its target may outdate it."""
         resolver, chosen = self._resolver, self._options.target_account
-        if chosen is not None or said is None:
+        if chosen is not None or row_account is None:
             target = one_location(given, resolver, chosen)
             return target if chosen is None else note_use(target)
-        if said == NO_ACCOUNT:
+        if row_account == NO_ACCOUNT:
             target = one_location(given, resolver)
             if target.account and was_used(NO_ACCOUNT, target):
-                raise in_doubt(target, NO_ACCOUNT, target.account, "target_account")
+                raise ambiguous_account(target, NO_ACCOUNT, target.account, "target_account")
             return target
         try:
-            target = one_location(given, resolver, said)
+            target = one_location(given, resolver, row_account)
         except FileOpsError as fault:
-            if fault.code != "bad_account" or said not in resolver.accounts:
+            if fault.code != "bad_account" or row_account not in resolver.accounts:
                 raise
             return one_location(given, resolver)  # The old account cannot be meant for this host.
         check_account(target, resolver, "target_account")
@@ -132,7 +134,7 @@ class Targets:
         found = SHORTHAND.match(text)
         return found is not None and found[1] in self._resolver.accounts
 
-    def _fitting(self, target: Location, source: Source | None) -> Location:
+    def _with_source_account(self, target: Location, source: Source | None) -> Location:
         is_chosen = self._options.target_account is not None
         store = source.location.store if source else target.store
         # Beside its source, a target that no account covers must not go to the default server.

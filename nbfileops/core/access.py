@@ -3,15 +3,20 @@
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found
 from nbfileops.core.run import Run
+from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError
+
+
+def require_acl(store: Store) -> None:
+    if not store.abilities.acl:
+        raise store.unsupported("report access rights. Leave out --acl")
 
 
 async def access_columns(found: Found, run: Run) -> dict[str, list[object]]:
     """`public` and `owner` for each entry, and the failure where they could not be read."""
     store = found.folder.store
-    if not store.abilities.acl:
-        raise store.unsupported("report access rights. Leave out --acl")
+    require_acl(store)
 
     async def look(entry: Entry) -> tuple[object, ...]:
         status = "virtual" if entry.virtual else "exists"

@@ -11,9 +11,9 @@ from nbfileops.core.lookalikes import explained, lookalike_of
 from nbfileops.core.operations.lookup import stat
 from nbfileops.core.patterns import Pattern
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Matcher, Selection
+from nbfileops.core.selection import RowMatcher, Selection
 from nbfileops.core.sources import Reading, Source
-from nbfileops.core.spellings import spellings
+from nbfileops.core.spellings import folders_in_any_case
 from nbfileops.core.walk import NOT_THERE as NOT_THERE
 from nbfileops.core.walk import Walk
 from nbfileops.stores.entries import Entry, text, to_batch
@@ -30,8 +30,7 @@ async def search(
     on_batch: OnBatch | None = None,
 ) -> Found:
     """What is wanted below a folder. Raises `folder_not_found`."""
-    folder = folder.as_folder()
-    return await Walk(folder, Matcher(folder.path, pattern, selection), run, on_batch).found()
+    return await Walk(folder, selection, run, pattern, on_batch).found()
 
 
 async def look_at(
@@ -79,16 +78,8 @@ def named(
 ) -> Found:
     """One entry, if the selection wants it. A row is judged by its `relative_path`."""
     relative_path = relative_path or entry.path[len(location.parent.path) :]
-    kept = row_matcher(selection).keep(to_batch([replace(entry, path=relative_path)]))
-    return Found(location.parent, pa.Table.from_batches([to_batch([entry] * kept.num_rows)]))
-
-
-def row_matcher(selection: Selection) -> Matcher:
-    """For entries whose paths are relative ones."""
-    flat = replace(
-        selection, type=selection.type or "any", recursive=selection.descends, depth=None
-    )
-    return Matcher("", None, flat)
+    kept = RowMatcher(selection).wanted([entry], [relative_path])
+    return Found(location.parent, pa.Table.from_batches([to_batch([entry] * len(kept))]))
 
 
 async def find(
@@ -96,12 +87,13 @@ async def find(
 ) -> list[Found]:
     """For listing and polling: what every reading of the source finds. Parts may overlap."""
     selection = for_row(source, selection)
-    if source.row and source.row.filter:
+    if source.filter:
         return [await search(source.location, selection, run, on_batch=on_batch)]
     if not source.may_be_pattern:
         if source.row and source.row.type in ("file", "link"):
-            entry = await _file(source.location, run)
-            return [named(source.location, entry, selection, source.row.relative_path)]
+            file = source.location
+            entry = file.store.check_version(file.path, await stat(file, run), None)
+            return [named(file, entry, selection, source.row.relative_path)]
         return await look_at(source.location, selection, run, on_batch)
     matches, names = await _readings(source, selection, run, on_batch)
     for location in names:
@@ -114,7 +106,7 @@ async def interpret(source: Source, selection: Selection, run: Run) -> Location 
 
     A `Location` need not exist. Raises `ambiguous` where readings differ on what is meant.
     """
-    if source.row and source.row.filter:
+    if source.filter:
         return await search(source.location, for_row(source, selection), run)
     if not source.may_be_pattern:
         return source.location
@@ -142,9 +134,7 @@ async def interpret(source: Source, selection: Selection, run: Run) -> Location 
 
 def for_row(source: Source, selection: Selection) -> Selection:
     """A row's `filter` takes the place of --filter."""
-    if source.row and source.row.filter:
-        return replace(selection, filters=(source.row.filter,))
-    return selection
+    return replace(selection, filters=(source.filter,)) if source.filter else selection
 
 
 async def _readings(
@@ -161,14 +151,14 @@ async def _readings(
             unsure.append(reading.location)
             missing = missing or reading.location.store.not_found(reading.location.path)
             continue
-        folders = await spellings(reading, run) if selection.ignore_case else [reading.location]
+        any_case = selection.ignore_case
+        folders = await folders_in_any_case(reading, run) if any_case else [reading.location]
         for folder in folders:
             # A pattern that matches its own text walks past that name, which spares asking for it.
             in_reach = folder == reading.location and _walks_past(reading, literal)
             in_reach = in_reach and selection.limit is None
             watch_for = literal.path.removesuffix("/") if in_reach else None
-            matcher = Matcher(folder.path, reading.pattern, selection)
-            walk = Walk(folder, matcher, run, on_batch, watch_for)
+            walk = Walk(folder, selection, run, reading.pattern, on_batch, watch_for)
             try:
                 matches.append(await walk.found())
             except FileOpsError as fault:
@@ -213,11 +203,6 @@ async def _exists(location: Location, run: Run) -> bool:
             if fault.code not in ("unsafe_name", "access_denied"):
                 raise
     return False
-
-
-async def _file(location: Location, run: Run) -> Entry:
-    entry = await stat(location, run)
-    return location.store.check_version(location.path, entry, None)
 
 
 async def _contents_if_folder(

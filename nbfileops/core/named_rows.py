@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from nbfileops.core.found import Found
-from nbfileops.core.listing import row_matcher
 from nbfileops.core.operations.lookup import look_up_all
+from nbfileops.core.operations.steps import name_of
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Selection
+from nbfileops.core.selection import RowMatcher, Selection
 from nbfileops.core.sources import Row, Source
 from nbfileops.stores.contract import Store
-from nbfileops.stores.entries import ENTRIES, TEXT, Entry, to_batch
+from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
@@ -23,7 +23,7 @@ class Named:
     """The wanted files of one store, in the order of their rows."""
 
     found: Found
-    relative_paths: pa.Array
+    relative_paths: list[str]
     origins: list[int | None]
     unwanted: list[int]  # The origins of rows that the selection leaves out.
 
@@ -54,18 +54,13 @@ def _may_be_file(source: Source) -> bool:
 
 
 def _wanted(store: Store, pairs: list[tuple[Row, Entry]], selection: Selection) -> Named:
-    entries = to_batch([entry for _, entry in pairs])
-    relative = [row.relative_path or entry.path.rpartition("/")[2] for row, entry in pairs]
-    origins = [row.index for row, _ in pairs]
-    columns = {name: entries[name] for name in ENTRIES.names} | {
-        "path": pa.array(relative, TEXT),
-        "at": pa.array(range(len(pairs))),
-    }
-    kept = row_matcher(selection).keep(pa.RecordBatch.from_pydict(columns))
-    kept_origins = [origins[at] for at in kept["at"].to_pylist()]
+    entries = [entry for _, entry in pairs]
+    relative = [row.relative_path or name_of(entry.path) for row, entry in pairs]
+    kept = RowMatcher(selection).wanted(entries, relative)
+    origins = [pairs[at][0].index for at in kept]
     return Named(
-        Found(Location(store, ""), pa.Table.from_batches([entries.take(kept["at"])])),
-        kept["path"],
-        kept_origins,
-        [at for at in set(origins).difference(kept_origins) if at is not None],
+        Found(Location(store, ""), pa.Table.from_batches([to_batch([entries[at] for at in kept])])),
+        [relative[at] for at in kept],
+        origins,
+        [at for at in {row.index for row, _ in pairs}.difference(origins) if at is not None],
     )

@@ -32,30 +32,27 @@ class Token:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Segment:
     """What one part of a path must look like."""
 
     prefix: str = ""  # Every match starts so.
     regex: str = ""
     exact: bool = False  # The prefix is the whole part.
-    deep: bool = False  # Anything below may match; always the last step.
+    deep: bool = False  # Anything below may match; always the last segment.
 
 
-Route = tuple[Step, ...]
+Route = tuple[Segment, ...]
 
 STAR = Token("[^/]*")
 ANYTHING = Token(".*", deep=True)
 ANY_FOLDERS = Token("(?:.*/)?", deep=True)
-EVERYTHING: Route = (Step(deep=True),)
+EVERYTHING: Route = (Segment(deep=True),)
 
 
 def escape_regex(literal: str) -> str:
-    return "".join(map(_escaped, composed(literal)))
-
-
-def _escaped(character: str) -> str:
-    is_plain = character.isascii() and character.isalnum()
-    return character if is_plain else f"\\x{{{ord(character):x}}}"
+    return "".join(
+        c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in composed(literal)
+    )
 
 
 def escape(name: str) -> str:
@@ -135,13 +132,12 @@ class Pattern:
 
     def routes(self, ignore_case: bool = False) -> set[Route]:
         """Every match lies on one of these."""
-        return {tuple(_steps(tokens, ignore_case)) for tokens in self._expansions()}
+        return {tuple(_segments(tokens, ignore_case)) for tokens in self._expansions()}
 
     def _expansions(self) -> Iterator[tuple[Token, ...]]:
         options = [token.choices or ((token,),) for token in self.tokens]
-        if prod(map(len, options)) * len(options) > MOST_ROUTES * 64 or (
-            prod(map(len, options)) > MOST_ROUTES
-        ):
+        count = prod(map(len, options))
+        if count > MOST_ROUTES or count * len(options) > MOST_ROUTES * 64:
             yield (*self.tokens[: len(self.head)], ANYTHING)
             return
         for combination in product(*options):
@@ -162,15 +158,15 @@ def _head(tokens: Iterable[Token], ignore_case: bool = False) -> str:
     return head
 
 
-def _steps(tokens: tuple[Token, ...], ignore_case: bool) -> Iterator[Step]:
+def _segments(tokens: tuple[Token, ...], ignore_case: bool) -> Iterator[Segment]:
     part: list[Token] = []
     for token in (*tokens, _plain("/")):
         if token.deep:
-            yield Step(shared_start(_head(part, ignore_case)), deep=True)
+            yield Segment(shared_start(_head(part, ignore_case)), deep=True)
             return
         if token.literal == "/":
             prefix = shared_start(_head(part, ignore_case))
-            yield Step(prefix, Pattern(tuple(part)).regex, exact=len(prefix) == len(part))
+            yield Segment(prefix, Pattern(tuple(part)).regex, exact=len(prefix) == len(part))
             part = []
         else:
             part.append(token)
@@ -268,7 +264,7 @@ class _Parser:
             spans += [(low, "."), ("0", high)] if low < "/" < high else [(low, high)]
         if not spans:
             raise self._malformed(start, "these brackets are empty")
-        members = "".join(f"{_escaped(low)}-{_escaped(high)}" for low, high in spans)
+        members = "".join(f"{escape_regex(low)}-{escape_regex(high)}" for low, high in spans)
         return Token(f"[{'^/' if negated else ''}{members}]")
 
     def _malformed(self, at: int, reason: str) -> FileOpsError:

@@ -12,7 +12,7 @@ PAGES_A_PART = 3
 GROWTH = 4  # Where the end is out of sight, each cut lies this many times further than the last.
 LEAPS = 6
 PRECISION = 6  # Characters that are counted from the first one that varies within a page.
-LANDMARKS = ("A", "a", "g", "m", "s", "{")  # Cut the first characters that names usually have.
+COMMON_INITIALS = ("A", "a", "g", "m", "s", "{")  # Cuts among the usual first characters.
 
 
 def cuts(page: list[str], floor: str, end: str | None, wanted: int, streak: int) -> list[str]:
@@ -47,13 +47,13 @@ def _spread(page: list[str], stem: str, end: str | None, wanted: int, a_part: in
         parts = min(wanted + 1, (pages + 1) // a_part)
         numbers = [start + room * index // parts for index in range(1, parts)]
     keys = {scale.key(number) for number in numbers if start < number < start + room}
-    return keys | _other_families(page[-1], stem) if scale.starts_with_word else keys
+    return keys | _unlike_page(page[-1], stem) if scale.starts_with_word else keys
 
 
-def _other_families(last: str, stem: str) -> set[str]:
+def _unlike_page(last: str, stem: str) -> set[str]:
     """Cuts that set apart the names that do not look like this page's."""
     folder_ends = {f"{last[:at]}0" for at in range(len(stem), len(last)) if last[at] == "/"}
-    return set(sorted(folder_ends)[-2:]) | {stem + landmark for landmark in LANDMARKS}
+    return set(sorted(folder_ends)[-2:]) | {stem + initial for initial in COMMON_INITIALS}
 
 
 class _Scale:

@@ -31,7 +31,9 @@ class Scan:
     first_folder: str = field(default="", compare=False)
 
 
-def plan(folder: str, routes: frozenset[Route], abilities: Abilities, flat: bool) -> Iterator[Scan]:
+def scans_for(
+    folder: str, routes: frozenset[Route], abilities: Abilities, flat: bool
+) -> Iterator[Scan]:
     """`flat` allows listing every level at once where a route goes deep."""
     if not abilities.prefix_listing:
         # Real folders are entered one by one, even literal ones: any of them may be a link.
@@ -42,7 +44,7 @@ def plan(folder: str, routes: frozenset[Route], abilities: Abilities, flat: bool
     for prefix, covered in _by_prefix(routes).items():
         if prefix.endswith("/"):
             onward = frozenset(route[1:] for route in covered)
-            yield from plan(folder + prefix, onward, abilities, flat)
+            yield from scans_for(folder + prefix, onward, abilities, flat)
         else:
             deep = any(route[0].deep for route in covered)
             yield Scan(folder + prefix, folder, prefix, frozenset(covered), flat and deep)
@@ -52,11 +54,11 @@ def onward_routes(scan: Scan, folders: pa.Array, ignore_case: bool) -> dict[str,
     """The subfolders that the scan's routes lead into, each with what is left of those routes."""
     remainders: dict[str, set[Route]] = defaultdict(set)
     for route in scan.routes:
-        step = route[0]
-        if step.deep:
-            remainders[escape_regex(step.prefix)].add(EVERYTHING)
+        segment = route[0]
+        if segment.deep:
+            remainders[escape_regex(segment.prefix)].add(EVERYTHING)
         elif len(route) > 1:
-            remainders[f"{step.regex}/$"].add(route[1:])
+            remainders[f"{segment.regex}/$"].add(route[1:])
     onward: dict[str, frozenset[Route]] = {}
     for regex, rests in remainders.items():
         entered = matching(folders, f"^{escape_regex(scan.folder)}{regex}", ignore_case)

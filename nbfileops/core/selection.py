@@ -1,7 +1,7 @@
 """Which entries below a folder are wanted, and where a walk must go to find them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import reduce
 from typing import Literal
@@ -20,7 +20,7 @@ from nbfileops.core.patterns import (
     matching_as_stored,
 )
 from nbfileops.core.unicode_forms import all_composed, composed
-from nbfileops.stores.entries import TEXT, TIME, text
+from nbfileops.stores.entries import ENTRIES, TEXT, TIME, Entry, text, to_batch
 from nbfileops.stores.staging import STAGED_PATH
 
 Wanted = Literal["file", "folder", "any"]
@@ -73,7 +73,7 @@ class Matcher:
         suffixes = set().union(*(each.suffixes() for each in guides))
         self.suffixes = () if "" in suffixes or selection.ignore_case else tuple(suffixes)
         self._required = groups
-        excludes = (each for glob in selection.excludes for each in self._spellings(glob))
+        excludes = (each for glob in selection.excludes for each in self._meanings(glob))
         self._excluded = "|".join(dict.fromkeys(map(self._exclusion, excludes)))
 
     @property
@@ -167,7 +167,7 @@ class Matcher:
             return pattern.at_any_depth()
         return self._contents(pattern) if pattern.names_folders else pattern
 
-    def _spellings(self, glob: str) -> Iterator[str]:
+    def _meanings(self, glob: str) -> list[str]:
         """An exclude protects all that it may mean: also the name `r[1].csv`, and `data/keep`
         where `data/` is the folder that is listed."""
         globs, folder = [glob], composed(self.folder)
@@ -177,9 +177,7 @@ class Matcher:
             is_end = glob[0] != "/" and folder.endswith(f"/{head}")
             if (is_end or folder == head) and head.count("{") == head.count("}"):
                 globs.append(f"/{path[end:]}")
-        for each in globs:
-            yield each
-            yield escape(each)
+        return [*globs, *map(escape, globs)]
 
     def _exclusion(self, glob: str) -> str:
         pattern = Pattern.parse(glob.removeprefix("./").removeprefix("/"))
@@ -191,6 +189,20 @@ class Matcher:
         if bound is None:
             return None
         return pa.scalar(self._now - bound if isinstance(bound, timedelta) else bound, TIME)
+
+
+class RowMatcher(Matcher):
+    """Judges files that were named one by one, by their relative paths."""
+
+    def __init__(self, selection: Selection) -> None:
+        kind, descends = selection.type or "any", selection.descends
+        super().__init__("", None, replace(selection, type=kind, recursive=descends, depth=None))
+
+    def wanted(self, entries: Sequence[Entry], relative_paths: list[str]) -> list[int]:
+        """The positions of the wanted entries."""
+        columns = [pa.array(relative_paths, TEXT), *to_batch(entries).columns[1:]]
+        rows = pa.record_batch([*columns, pa.array(range(len(entries)))], [*ENTRIES.names, "at"])
+        return list(self.keep(rows)["at"].to_pylist())
 
 
 def without_closing_slash(paths: pa.Array) -> pa.Array:

@@ -1,4 +1,4 @@
-"""What a command was pointed at, and each way in which that can be read."""
+"""A command's sources. Text with special characters may be a name or a pattern."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -54,6 +54,15 @@ class Source:
 
     def __str__(self) -> str:
         return self.shown or self.location.url
+
+    @property
+    def origin(self) -> int | None:
+        return self.row.index if self.row else None
+
+    @property
+    def filter(self) -> str | None:
+        """Set for a row that names a folder to search."""
+        return self.row.filter if self.row else None
 
     @property
     def may_be_pattern(self) -> bool:

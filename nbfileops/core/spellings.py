@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nbfileops.core.patterns import Pattern, Token, escape_regex
 from nbfileops.core.run import Progress, Run
-from nbfileops.core.selection import Matcher, Selection
+from nbfileops.core.selection import Selection
 from nbfileops.core.sources import Reading
 from nbfileops.core.unicode_forms import composed
 from nbfileops.core.walk import Walk
@@ -14,14 +14,14 @@ from nbfileops.stores.locations import Location
 _UNLISTABLE = ("folder_not_found", "not_a_folder", "access_denied", "unsafe_name")
 
 
-async def spellings(reading: Reading, run: Run) -> list[Location]:
-    """Never none: where no folder is seen, the one that was typed."""
+async def folders_in_any_case(reading: Reading, run: Run) -> list[Location]:
+    """Where no folder is found, gives the one that was typed."""
     # A name that cannot be listed beside the wanted one is no concern of the command.
-    aside = replace(run, on_error="report", progress=Progress(), pages=0)
+    uncounted = replace(run, on_error="report", progress=Progress(), pages=0)
     folders = [reading.top]
     for name in reading.typed:
-        folders = [each for folder in folders for each in await _named(folder, name, aside)]
-        run.pages, aside.pages = run.pages + aside.pages, 0
+        folders = [each for folder in folders for each in await _named(folder, name, uncounted)]
+        run.pages, uncounted.pages = run.pages + uncounted.pages, 0
     return folders
 
 
@@ -29,18 +29,15 @@ async def _named(parent: Location, name: str, run: Run) -> list[Location]:
     typed = parent.child(f"{name}/")
     if name.swapcase() == name:
         return [typed]
-    matcher = Matcher(
-        parent.path, _in_any_case(composed(name)), Selection(type="any", markers=False)
-    )
+    selection = Selection(type="any", markers=False)
     try:
-        found = await Walk(parent, matcher, run).found()
+        found = await Walk(parent, selection, run, _in_any_case(composed(name))).found()
     except FileOpsError as fault:
         if fault.code not in _UNLISTABLE:
             raise
         return [typed]
-    for path, failure in found.failures:
-        if path == parent.path:
-            raise failure
+    if unlisted := dict(found.failures).get(parent.path):
+        raise unlisted
     entries = found.to_entries()
     folders = [parent.at(entry.path) for entry in entries if entry.type == "folder"]
     links = [parent.at(entry.path).as_folder() for entry in entries if entry.type == "link"]

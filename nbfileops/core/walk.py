@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from nbfileops.core import ranges
 from nbfileops.core.engine import each
 from nbfileops.core.found import Collector, Found, OnBatch, is_sorted
-from nbfileops.core.patterns import Route, escape_regex, matching
+from nbfileops.core.patterns import Pattern, Route, escape_regex, matching
 from nbfileops.core.run import Run
-from nbfileops.core.scans import Scan, onward_routes, plan
-from nbfileops.core.selection import Matcher
+from nbfileops.core.scans import Scan, onward_routes, scans_for
+from nbfileops.core.selection import Matcher, Selection
 from nbfileops.stores.contract import ListQuery, Page
 from nbfileops.stores.entries import Entry, text, to_entries
 from nbfileops.stores.errors import FileOpsError
@@ -23,9 +23,9 @@ from nbfileops.stores.locations import Location
 MANY_FOLDERS = 32  # From here on, one page is spent to see whether going flat is cheaper.
 FOLDERS_A_PAGE = 3  # Going flat is cheaper where one page covers this many.
 MOST_RANGES = 64
-SPARE_CUTS = 96
+SPARE_CUTS = 96  # A walk may cut its keys into ranges so often, plus CUTS_A_PAGE a full page.
 CUTS_A_PAGE = 0.8
-SAMPLE = 64
+SAMPLE = 64  # Keys of a page from which cuts are guessed.
 NOT_THERE = ("source_not_found", "folder_not_found", "not_a_folder")
 
 
@@ -33,20 +33,23 @@ class Walk:
     def __init__(
         self,
         folder: Location,
-        matcher: Matcher,
+        selection: Selection,
         run: Run,
+        pattern: Pattern | None = None,
         on_batch: OnBatch | None = None,
         watch_for: str | None = None,
     ) -> None:
+        folder = folder.as_folder()
+        matcher = Matcher(folder.path, pattern, selection)
         self.met_watched = False  # Whether a path that starts with `watch_for` came up.
         self._folder, self._store, self._matcher, self._run = folder, folder.store, matcher, run
         self._watch_for = watch_for
         self._collector = Collector(folder, matcher, run, on_batch)
         self._abilities = abilities = folder.store.abilities
         self._can_cut = abilities.ranged_listing
-        self._limited = matcher.selection.limit is not None
+        self._limited = selection.limit is not None
         if abilities.prefix_listing:
-            self._flat = abilities.tree_listing and matcher.selection.depth is None
+            self._flat = abilities.tree_listing and selection.depth is None
         else:
             self._flat = abilities.tree_listing and not matcher.prunes and not self._limited
         self._waiting: list[Scan] = []
@@ -67,7 +70,7 @@ class Walk:
         return self._collector.found()
 
     def _enter(self, folder: str, routes: frozenset[Route]) -> None:
-        for scan in plan(folder, routes, self._abilities, self._flat):
+        for scan in scans_for(folder, routes, self._abilities, self._flat):
             heapq.heappush(self._waiting, scan)
 
     @property
@@ -100,7 +103,7 @@ class Walk:
 
     async def _scan(self, scan: Scan) -> None:
         try:
-            await self._absorb(scan, await self._fetch(scan))
+            await self._take_page(scan, await self._fetch(scan))
         except FileOpsError as fault:
             gone = fault.code in ("folder_not_found", "not_a_folder")
             if gone and scan.folder != self._folder.path:
@@ -130,14 +133,14 @@ class Walk:
         self._run.pages += 1
         return page
 
-    async def _absorb(self, scan: Scan, page: Page) -> None:
+    async def _take_page(self, scan: Scan, page: Page) -> None:
         self._met_any |= page.entries.num_rows > 0
-        if self._fans_out(scan, page):
+        if self._splits_by_folder(scan, page):
             heapq.heappush(self._waiting, replace(scan, flat=False))
             return
         if page.token is not None:
             self._continue(scan, page)
-            if not self._limited:  # The next page is fetched while this one is sifted.
+            if not self._limited:  # The next page is fetched while this one is filtered.
                 self._start_waiting()
                 await asyncio.sleep(0)
         for path, fault in page.failures:
@@ -205,8 +208,8 @@ class Walk:
         self._cuts += len(cuts)
         return cuts
 
-    def _fans_out(self, scan: Scan, page: Page) -> bool:
-        """Where ranges cannot be listed, big subfolders can: whether to list those instead."""
+    def _splits_by_folder(self, scan: Scan, page: Page) -> bool:
+        """Whether to list a few big subfolders at once, on a store that cannot list ranges."""
         abilities = self._abilities
         if abilities.ranged_listing or not abilities.prefix_listing:
             return False
@@ -233,7 +236,7 @@ class Walk:
             page = await self._fetch(flat)
             reached = pc.max(page.entries["path"]).as_py() or ""
             if page.token is None or sum(folder < reached for folder in onward) > FOLDERS_A_PAGE:
-                await self._absorb(flat, page)
+                await self._take_page(flat, page)
                 return
         for folder, routes in onward.items():
             self._enter(folder, routes)

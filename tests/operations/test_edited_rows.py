@@ -1,5 +1,6 @@
 """A row whose location was edited never goes to the server of its old account unasked."""
 
+import importlib
 import io
 
 import pandas as pd
@@ -83,7 +84,7 @@ def test_an_account_chosen_by_hand_holds_in_this_kernel_and_is_asked_for_in_anot
     copy(saved)
     assert twins.keys() == (["in/a"], [])
     rows = browse(twins.url + "in/", account="moto")
-    row_accounts._used.clear()
+    importlib.reload(row_accounts)  # It forgets, as a new kernel would.
     with refused("ambiguous"):
         copy(saved, overwrite=True)
     with refused("ambiguous"):

@@ -3,8 +3,8 @@
 import pytest
 
 from nbfileops import copy, delete, move, poll
-from nbfileops.core.operations.transfer import Transfer
 from tests.operations.helpers import refused, statuses
+from tests.operations.wrapping import wrapped
 
 pytestmark = pytest.mark.rigs("local", "moto")
 
@@ -34,16 +34,18 @@ def test_an_inbox_that_is_polled_with_its_done_folder_does_not_nest_it(place, ca
     assert "--exclude" in capsys.readouterr().out
 
 
-def test_a_success_marker_arrives_after_its_folder(place, monkeypatch):
+def test_a_success_marker_arrives_after_its_folder(place):
     place.fill("d/_SUCCESS", "d/day/_SUCCESS", "d/day/part-0", "d/part-0")
-    there, deliver = {}, Transfer.deliver
+    there = {}
 
-    async def note_and_deliver(self, step):
-        there[step.relative] = {path[4:] for path in place.files() if path.startswith("out/")}
-        await deliver(self, step)
+    async def note_what_is_there(name, path, call, data):
+        if name in ("commit", "copy_from"):
+            arrived = {each[4:] for each in place.files() if each.startswith("out/")}
+            there[path.partition("/out/")[2]] = {each for each in arrived if each[-5:] != ".part"}
+        return await call(data)
 
-    monkeypatch.setattr(Transfer, "deliver", note_and_deliver)
-    copy(place.url + "d/", place.url + "out/")
+    with wrapped(note_what_is_there, place):
+        copy(place.url + "d/", place.url + "out/")
     assert there["day/_SUCCESS"] == {"part-0", "day/part-0"}
     assert there["_SUCCESS"] == {"part-0", "day/part-0", "day/_SUCCESS"}
 

@@ -1,14 +1,27 @@
-"""Refuses steps that are at odds with themselves or with each other, and orders chains."""
+"""Refuses steps that collide with each other, and orders chains of renames."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from nbfileops.core.operations.identities import Identities
+from nbfileops.core.engine import each
+from nbfileops.core.operations.identities import AT_ONCE, Identities
 from nbfileops.core.operations.lookup import folded
 from nbfileops.core.operations.steps import Policy, Step, folders_above
 from nbfileops.stores.errors import FileOpsError, error
+
+
+async def check_each(steps: Iterable[Step], check: Callable[[Step], Awaitable[None]]) -> None:
+    """A failure fails only its own step."""
+
+    async def attempt(step: Step) -> None:
+        try:
+            await check(step)
+        except FileOpsError as fault:
+            step.fail(fault)
+
+    await each(steps, attempt, AT_ONCE)
 
 
 def same_file(step: Step) -> FileOpsError:
@@ -18,7 +31,7 @@ def same_file(step: Step) -> FileOpsError:
     )
 
 
-class Crossings:
+class Collisions:
     """Compares all sources and targets of a plan by their identities."""
 
     def __init__(self, steps: Sequence[Step], policy: Policy, identities: Identities) -> None:
@@ -64,7 +77,7 @@ class Crossings:
             elif source != target and step.pending and target in readers:
                 step.after = tuple(readers[target])
         self._order()
-        return _lookalikes(writers)
+        return _case_variants(writers)
 
     def _onto_itself(self, step: Step) -> None:
         source, target = step.source, step.destination
@@ -121,7 +134,7 @@ def _collide(steps: Sequence[Step], message: str) -> None:
             step.fail(fault)
 
 
-def _lookalikes(writers: dict[str, list[Step]]) -> list[list[Step]]:
+def _case_variants(writers: dict[str, list[Step]]) -> list[list[Step]]:
     groups = defaultdict(list)
     for target, (step, *_) in writers.items():
         if step.pending and not step.destination.store.abilities.prefix_listing:
@@ -129,7 +142,7 @@ def _lookalikes(writers: dict[str, list[Step]]) -> list[list[Step]]:
     return [steps for steps in groups.values() if len(steps) > 1]
 
 
-def guard_lookalikes(groups: list[list[Step]]) -> None:
+def guard_case_variants(groups: list[list[Step]]) -> None:
     """A server may be case-blind without saying so. No file may then replace another new one."""
     for group in groups:
         steps = [step for step in group if step.target]

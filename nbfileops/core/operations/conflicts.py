@@ -5,7 +5,8 @@ import asyncio
 from nbfileops.core.engine import each
 from nbfileops.core.operations import twins, updates
 from nbfileops.core.operations.checks import same_file
-from nbfileops.core.operations.lookup import Sighting, children, folded, look_up_all, stat
+from nbfileops.core.operations.identities import AT_ONCE
+from nbfileops.core.operations.lookup import Existing, children, folded, look_up_all, stat
 from nbfileops.core.operations.steps import Plan, Request, Step, folders_above, parent_of
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
@@ -13,7 +14,6 @@ from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 
-AT_ONCE = 32
 COMPARED_AT_ONCE = 2  # Large files, each of which may hold a window of ranges.
 LARGE = 4 << 20
 MANY = 100
@@ -31,15 +31,15 @@ def full_folder(folder: Location) -> FileOpsError:
 class Conflicts:
     def __init__(self, plan: Plan, request: Request, run: Run) -> None:
         self._plan, self._request, self._policy, self._run = plan, request, request.policy, run
-        self._seen: dict[Store, dict[str, Sighting]] = {}
+        self._seen: dict[Store, dict[str, Existing]] = {}
         self._folder_steps: dict[Location, Step] = {}
         self._obstacles: dict[tuple[Store, str, str], FileOpsError | Step | None] = {}
 
     async def look(self) -> None:
         """Notes each step's `old`."""
-        steps = [step for step in self._plan.steps if step.target and self._matters(step)]
         if self._policy.no_check:
             return
+        steps = [step for step in self._plan.steps if step.target and self._matters(step)]
         tops = {step.destination.at(step.top) for step in steps}
         inner = {
             (step.destination.store, parent_of(step.destination.path), step.top) for step in steps
@@ -59,7 +59,7 @@ class Conflicts:
             looks = dict(zip(early, await looking, strict=True))
         finally:
             looking.cancel()
-        self._overlook_namesakes(wanted)
+        self._allow_file_beside_folder(wanted)
         occupied = {
             (store, parent_of(path))
             for store, seen in self._seen.items()
@@ -73,9 +73,9 @@ class Conflicts:
         }
         unknown = list(tops - looks.keys())
         looks |= zip(unknown, await each(unknown, self._look_at_top, AT_ONCE), strict=True)
-        for top, sightings in looks.items():
+        for top, found in looks.items():
             seen = self._seen.setdefault(top.store, {})
-            for path, there in sightings.items():
+            for path, there in found.items():
                 seen[path] = there if path == top.path else seen.get(path, there)
         for step in steps:
             old = self._seen[step.destination.store].get(step.destination.path)
@@ -91,19 +91,26 @@ class Conflicts:
         await each([step for step in folders if step.old], self._decide, AT_ONCE)
         self._obstacles.clear()
         for step in steps:
-            if step.pending and (obstacle := self._obstacle(step)):
-                _hold_back(step, obstacle)
+            obstacle = self._obstacle(step) if step.pending else None
+            if isinstance(obstacle, Step):
+                step.skip(f"A file has the name of {obstacle.target}.")
+            elif obstacle:
+                _refuse(step, obstacle)
             elif not step.old and not step.is_folder:
                 step.overwrite = self._policy.if_exists == "overwrite"
-        facing = [s for s in steps if s.old and not s.is_folder and self._matters(s)]
-        if facing and self._policy.if_exists == "update":
+        conflicting = [s for s in steps if s.old and not s.is_folder and self._matters(s)]
+        if conflicting and self._policy.if_exists == "update":
             progress = self._run.progress
-            progress.activity, progress.files, progress.total_files = "Comparing", 0, len(facing)
-        await each([s for s in facing if s.entry.size <= LARGE], self._decide, AT_ONCE)
-        await each([s for s in facing if s.entry.size > LARGE], self._decide, COMPARED_AT_ONCE)
+            progress.activity, progress.files, progress.total_files = (
+                "Comparing",
+                0,
+                len(conflicting),
+            )
+        await each([s for s in conflicting if s.entry.size <= LARGE], self._decide, AT_ONCE)
+        await each([s for s in conflicting if s.entry.size > LARGE], self._decide, COMPARED_AT_ONCE)
 
     def follow_chains(self) -> None:
-        """A step that waits for another shares its fate."""
+        """A step that waits for one that will not run cannot run either."""
         for step in sorted((s for s in self._plan.steps if s.after), key=lambda s: s.wave):
             unmet = [earlier for earlier in step.after if not earlier.pending]
             if step.pending and any(self._policy.moves or each.fault for each in unmet):
@@ -118,7 +125,7 @@ class Conflicts:
             return resumes and step.fault.code in ("source_not_found", "folder_not_found")
         return step.pending and not (step.carried and self._policy.key)
 
-    def _overlook_namesakes(self, targets: list[Location]) -> None:
+    def _allow_file_beside_folder(self, targets: list[Location]) -> None:
         """A bucket may hold both `x` and `x/`. Where the plan does too, neither is in the way."""
         for store, seen in self._seen.items():
             namesakes = {
@@ -132,7 +139,7 @@ class Conflicts:
                 for path in (path for path, other in namesakes.items() if other in paths):
                     del seen[path]
 
-    async def _look_at_top(self, top: Location) -> dict[str, Sighting]:
+    async def _look_at_top(self, top: Location) -> dict[str, Existing]:
         """The target folder may be a link, and need not exist; but no file may be in its way."""
         if not top.path:
             return {"": Entry("", type="folder")}
@@ -214,9 +221,8 @@ class Conflicts:
             step.overwrite = True
 
     def _recase(self, step: Step) -> None:
-        if self._policy.verb != "rename" or folded(step.source.name) != folded(
-            step.destination.name
-        ):
+        is_same_name = folded(step.source.name) == folded(step.destination.name)
+        if self._policy.verb != "rename" or not is_same_name:
             raise same_file(step)
         step.recases, step.old = True, None
 
@@ -227,9 +233,7 @@ class Conflicts:
         ends = [
             await stat(at, self._run, follow_links=True) for at in (step.source, step.destination)
         ]
-        if not (ends[0] and ends[1]):
-            return False
-        return (ends[0].size, ends[0].modified) == (ends[1].size, ends[1].modified)
+        return all(ends) and len({(end.size, end.modified) for end in ends if end}) == 1
 
     async def _decide_folder(self, step: Step, old: Entry) -> None:
         choice, target, named = self._policy.if_exists, step.destination, step is self._plan.named
@@ -269,17 +273,10 @@ def still_needed(step: Step) -> FileOpsError:
     )
 
 
-def _hold_back(step: Step, obstacle: FileOpsError | Step) -> None:
-    if isinstance(obstacle, Step):
-        step.skip(f"A file has the name of {obstacle.target}.")
-    else:
-        _refuse(step, obstacle)
-
-
 def _refuse(step: Step, fault: FileOpsError) -> None:
     step.fail(fault)
     if fault.code == "unsafe_name":
-        step.target = None  # Fed back, the row would be taken at its word.
+        step.target = None  # So that feeding the row back cannot write there.
 
 
 def _is_a_folder(target: Location) -> FileOpsError:

@@ -13,7 +13,7 @@ from nbfileops.core.found import Found
 from nbfileops.core.operations.steps import name_of, parent_of
 from nbfileops.core.patterns import ANYTHING, STAR, Pattern
 from nbfileops.core.run import Progress, Run
-from nbfileops.core.selection import Matcher, Selection
+from nbfileops.core.selection import Selection
 from nbfileops.core.unicode_forms import composed, forms
 from nbfileops.core.walk import NOT_THERE, Walk
 from nbfileops.stores.contract import Store
@@ -21,7 +21,7 @@ from nbfileops.stores.entries import TEXT, Entry, to_entries
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
-Sighting = Entry | FileOpsError
+Existing = Entry | FileOpsError  # What is at a path, or why that is not known.
 FEW = 2  # For so many paths, no listing is worth it.
 ENTRIES_A_PATH = 100  # A listing is given up when it has this many entries for each path.
 NEARLY_A_PAGE = 900
@@ -39,20 +39,27 @@ def folded(path: str) -> str:
     return plain.rstrip(". ")
 
 
-async def look_up(
-    store: Store, paths: Collection[str], run: Run, files_only: bool, confirm: bool
-) -> dict[str, Sighting]:
+async def look_up_all(
+    locations: Iterable[Location], run: Run, *, files_only: bool = False, confirm: bool = False
+) -> dict[Store, dict[str, Existing]]:
     """What has each path's name, be it file or folder; nothing for a free name.
 
     Links are not followed. Where a name is both, the path's closing slash decides. `confirm` asks
     for each name that a listing lacks: a folder's listing may have been cut short unnoticed.
     """
-    lookup = _Lookup(store, run, files_only)
-    await lookup.by_listings(paths)
-    if confirm and not store.abilities.prefix_listing:
-        lookup.unsure = [path for path in paths if path not in lookup.seen]
-    await each(lookup.unsure, lookup.by_stat, store.abilities.concurrency)
-    return lookup.seen
+    paths = defaultdict(set)
+    for location in locations:
+        paths[location.store].add(location.path)
+
+    async def look_up(store: Store) -> dict[str, Existing]:
+        lookup = _Lookup(store, run, files_only)
+        await lookup.by_listings(paths[store])
+        if confirm and not store.abilities.prefix_listing:
+            lookup.unsure = list(paths[store] - lookup.seen.keys())
+        await each(lookup.unsure, lookup.by_stat, store.abilities.concurrency)
+        return lookup.seen
+
+    return dict(zip(paths, await each(paths, look_up, 8), strict=True))
 
 
 async def stored_names(store: Store, paths: Collection[str], run: Run) -> dict[str, str]:
@@ -73,16 +80,6 @@ async def stored_names(store: Store, paths: Collection[str], run: Run) -> dict[s
     return stored
 
 
-async def look_up_all(
-    locations: Iterable[Location], run: Run, *, files_only: bool = False, confirm: bool = False
-) -> dict[Store, dict[str, Sighting]]:
-    paths = defaultdict(set)
-    for location in locations:
-        paths[location.store].add(location.path)
-    found = await each(paths, lambda at: look_up(at, paths[at], run, files_only, confirm), 8)
-    return dict(zip(paths, found, strict=True))
-
-
 async def stat(location: Location, run: Run, *, follow_links: bool = False) -> Entry | None:
     store, path = location.store, location.path
     return await run.retrying(lambda: store.stat(path, follow_links=follow_links), store)
@@ -91,9 +88,7 @@ async def stat(location: Location, run: Run, *, follow_links: bool = False) -> E
 async def children(folder: Location, run: Run, limit: int | None = None) -> list[Entry]:
     """One level, part files included."""
     try:
-        folder = folder.as_folder()
-        matcher = Matcher(folder.path, None, replace(_EVERYTHING, limit=limit))
-        found = await Walk(folder, matcher, _unseen(run)).found()
+        found = await Walk(folder, replace(_EVERYTHING, limit=limit), _internal(run)).found()
     except FileOpsError as fault:
         if fault.code not in NOT_THERE:
             raise
@@ -101,7 +96,7 @@ async def children(folder: Location, run: Run, limit: int | None = None) -> list
     return found.to_entries()
 
 
-def _unseen(run: Run) -> Run:
+def _internal(run: Run) -> Run:
     """For listings that must be complete, and are not what the user counts."""
     return replace(run, on_error="stop", progress=Progress())
 
@@ -109,10 +104,9 @@ def _unseen(run: Run) -> Run:
 class _Lookup:
     def __init__(self, store: Store, run: Run, files_only: bool, by_form: bool = False) -> None:
         self.listed_forms: dict[tuple[str, str], str] = {}  # Paths, by folder and composed name.
-        self._by_form = by_form
-        self.seen: dict[str, Sighting] = {}
+        self.seen: dict[str, Existing] = {}
         self.unsure: list[str] = []
-        self._store, self._run, self._files_only = store, run, files_only
+        self._store, self._run, self._files_only, self._by_form = store, run, files_only, by_form
 
     async def by_listings(self, paths: Collection[str]) -> None:
         groups = defaultdict(list)
@@ -149,8 +143,7 @@ class _Lookup:
         # A limit makes the walk go page by page, with none fetched ahead in vain.
         selection = replace(_EVERYTHING, limit=budget if budget <= FEW_PAGES else None)
         pattern = Pattern.literal(prefix).followed_by(ANYTHING if deep else STAR)
-        matcher = Matcher(folder, pattern, selection)
-        walk = Walk(Location(self._store, folder), matcher, _unseen(self._run), count)
+        walk = Walk(Location(self._store, folder), selection, _internal(self._run), pattern, count)
         try:
             found = await walk.found(must_exist=False)
         except _TooLongError:

@@ -25,8 +25,8 @@ def target_of(source: Source, request: Request) -> Location | str | None:
     return request.target or request.row_target(source)
 
 
-def aim(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
-    """For one name or row. Tells whether the target is its exact new name."""
+def set_target(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
+    """Sets the target of one name or row. Tells whether that is its exact new name."""
     try:
         target = target_of(source, request)
     except FileOpsError as fault:
@@ -39,7 +39,7 @@ def aim(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
         target = step.source.parent.child(target)
     elif request.target is None:
         if target.is_folder and not step.is_folder:
-            _place(step, target, step.source.name, target.path, request)
+            _place(step, target, step.source.name, request)
             return True
     elif target.is_folder or not is_alone or not step.relative:
         into([step], target.as_folder(), request)
@@ -50,26 +50,19 @@ def aim(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
 
 def into(steps: Iterable[Step], folder: Location, request: Request) -> None:
     for step in steps:
-        below = step.relative
-        if request.flatten:
-            below = "" if step.is_folder else name_of(below)
-        _place(step, folder, below, folder.path, request)
+        _place(step, folder, step.relative, request)
 
 
 def onto(steps: Iterable[Step], source: str, target: Location, request: Request) -> None:
     """`source` gets the new name, and what it holds goes along."""
     folder = target.as_folder()
     for step in steps:
-        if step.entry.path == source:
-            step.target, step.top = folder if step.is_folder else target, target.parent.path
-            if not step.is_folder:
-                step.target = None
-                _place(step, target.parent, target.name, step.top, request)
-            continue
-        below = step.entry.path[len(source) :]
-        if request.flatten:
-            below = "" if step.is_folder else name_of(below)
-        _place(step, folder, below, folder.path, request)
+        if step.entry.path != source:
+            _place(step, folder, step.entry.path[len(source) :], request)
+        elif step.is_folder:
+            step.target, step.top = folder, target.parent.path
+        else:
+            _place(step, target.parent, target.name, request)
 
 
 @cache
@@ -77,7 +70,9 @@ def _any_of(characters: str) -> re.Pattern[str]:
     return re.compile(f"[{re.escape(characters)}]")
 
 
-def _place(step: Step, folder: Location, below: str, top: str, request: Request) -> None:
+def _place(step: Step, folder: Location, below: str, request: Request) -> None:
+    if request.flatten:
+        below = "" if step.is_folder else name_of(below)
     abilities = folder.store.abilities
     refused = abilities.forbidden.replace("/", "") + "\0"
     if request.sanitize:
@@ -96,8 +91,8 @@ def _place(step: Step, folder: Location, below: str, top: str, request: Request)
     else:
         below = ending.re.sub("_", below) if ending else below
         below = _EMPTY_PART.sub("_", below) if has_gap else below
-        step.target, step.top = Location(folder.store, folder.path + below), top
+        step.target, step.top = Location(folder.store, folder.path + below), folder.path
         return
-    # The row gets no target: fed back, it would be taken at its word.
+    # The row gets no target, so that feeding it back cannot write there.
     if not step.fault:
         step.fail(error("unsafe_name", f"The name of {step.source} {cause}"))

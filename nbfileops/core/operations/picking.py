@@ -1,4 +1,4 @@
-"""Which of the files and folders within an operation's reach it takes."""
+"""Applies an operation's filters, excludes and bounds to what it lists or is given by name."""
 
 from dataclasses import replace
 
@@ -8,14 +8,14 @@ from nbfileops.core.found import Found
 from nbfileops.core.operations.steps import Request, Step
 from nbfileops.core.patterns import ANYTHING, STAR
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Matcher, Selection
+from nbfileops.core.selection import RowMatcher, Selection
 from nbfileops.core.sources import Source
-from nbfileops.stores.entries import Entry, to_batch
+from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import Location
 from nbfileops.stores.staging import STAGED_PATH
 
 
-class Picking:
+class Filters:
     def __init__(self, request: Request, run: Run) -> None:
         self._request, self._run = request, run
         self._selection = chosen = request.selection
@@ -51,7 +51,6 @@ class Picking:
     ) -> list[Step]:
         """`entered`: folders were looked into. `open_ended`: a longer name would have matched."""
         store, start, depth = found.folder.store, len(found.folder.path), self._selection.depth
-        origin = source.row.index if source.row else None
         parts = pc.match_substring_regex(found.entries["path"], STAGED_PATH)
         leftovers = pc.sum(parts).as_py() if self._request.policy.verb != "delete" else 0
         if leftovers:
@@ -60,7 +59,9 @@ class Picking:
                 f"Passed over unfinished writes ({leftovers:,}) in {found.folder}. "
                 "If none is running, delete **/.nbfileops-*.part there."
             )
-        steps = [Step(store, entry, entry.path[start:], origin) for entry in found.to_entries()]
+        steps = [
+            Step(store, entry, entry.path[start:], source.origin) for entry in found.to_entries()
+        ]
         if depth is not None:  # The last level's folders hold what is out of reach.
             steps = [s for s in steps if not s.is_folder or s.relative.count("/") < depth]
         beside = open_ended and not (self.by_file or self._selection.excludes or found.failures)
@@ -70,7 +71,7 @@ class Picking:
             step.bare = step.is_folder and not entered
         for path, fault in found.failures:
             entry = Entry(path, type="folder" if path.endswith("/") else "file")
-            steps.append(Step(store, entry, path[start:], origin).fail(fault))
+            steps.append(Step(store, entry, path[start:], source.origin).fail(fault))
         return steps
 
     def among_named(self, steps: list[Step]) -> list[Step]:
@@ -78,10 +79,9 @@ class Picking:
         chosen = self._selection
         if not (self.by_file or chosen.excludes):
             return steps
-        flat = replace(chosen, recursive=chosen.descends, depth=None, type="any", staged=True)
-        matcher = Matcher("", None, flat)
-        kept = matcher.keep(to_batch([replace(step.entry, path=step.relative) for step in steps]))
-        wanted = set(zip(kept["path"].to_pylist(), kept["etag"].to_pylist(), strict=True))
+        matcher = RowMatcher(replace(chosen, staged=True))
+        kept = matcher.wanted([step.entry for step in steps], [step.relative for step in steps])
+        wanted = {steps[at] for at in kept}
 
         def is_wanted(step: Step) -> bool:
             if step.is_folder and chosen.descends:
@@ -90,7 +90,7 @@ class Picking:
                 return False
             if step.fault and (not step.entry.etag or step.earlier_verb is not None):
                 return matcher.concerns(step.relative)
-            return (step.relative, step.entry.etag) in wanted
+            return step in wanted
 
         return list(filter(is_wanted, steps))
 

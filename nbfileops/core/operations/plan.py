@@ -1,23 +1,22 @@
-"""Makes the plan. Nothing changes here, but for a probe that comes and goes (see `twins`)."""
+"""Makes the plan. It changes nothing, except that a move may write and remove a probe file."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nbfileops.core.engine import each
-from nbfileops.core.lookalikes import as_stored, is_absent
+from nbfileops.core.access import require_acl
+from nbfileops.core.lookalikes import MISSING, as_stored, is_absent
 from nbfileops.core.operations import attributes, checks, done_files, envelopes, respelling, twins
 from nbfileops.core.operations.conflicts import Conflicts
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import children, look_up_all, stat
 from nbfileops.core.operations.read_only import refuse_read_only
 from nbfileops.core.operations.steps import Plan, Policy, Request, Step, name_of, parent_of
-from nbfileops.core.operations.survey import Survey
+from nbfileops.core.operations.survey import Expansion
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 
-AT_ONCE = 32
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE", "Archive")  # Google's ARCHIVE is read like any other.
 
 
@@ -27,7 +26,7 @@ async def make_plan(request: Request, run: Run) -> Plan:
         plan = await _of_new_folders(request, run)
     else:
         request = await respelling.with_stored_target(request, run)
-        plan = await Survey(request, identities, run).plan()
+        plan = await Expansion(request, identities, run).plan()
     run.progress.activity = "Planning"
     if request.allow_empty:
         plan.steps = [step for step in plan.steps if not (step.fault and is_absent(step.fault))]
@@ -59,22 +58,19 @@ def _url(step: Step) -> str:
 async def _check_targets(plan: Plan, request: Request, identities: Identities, run: Run) -> None:
     policy = request.policy
     steps = [step for step in plan.pending() if not (step.carried and policy.key)]
-    await identities.learn(
-        end
-        for step in steps
-        for end in ((step.store, step.entry.path), (step.destination.store, step.destination.path))
-    )
-    lookalikes = await asyncio.to_thread(
-        lambda: checks.Crossings(steps, policy, identities).check()
+    await identities.learn((step.store, step.entry.path) for step in steps)
+    await identities.learn((step.destination.store, step.destination.path) for step in steps)
+    case_variants = await asyncio.to_thread(
+        lambda: checks.Collisions(steps, policy, identities).check()
     )
     conflicts = Conflicts(plan, request, run)
     await conflicts.look()
     await conflicts.decide()
-    checks.guard_lookalikes(lookalikes)
+    checks.guard_case_variants(case_variants)
     await _refuse_archived(steps, policy, run)
     will_run = not request.dry_run and not (run.on_error == "stop" and plan.first_fault())
     if policy.moves and will_run:
-        await twins.refuse_twins([step for step in steps if step.pending], policy, run)
+        await twins.refuse_same_files([step for step in steps if step.pending], policy, run)
     envelopes.share_fate(plan, policy)
     conflicts.follow_chains()
     envelopes.share_fate(plan, policy)
@@ -100,7 +96,7 @@ async def _refuse_archived(steps: Sequence[Step], policy: Policy, run: Run) -> N
                 step.fail(fault)
 
     cold = (step for step in steps if step.entry.storage_class in ARCHIVE_CLASSES)
-    await each([step for step in cold if step.pending and not step.arrived], check, AT_ONCE)
+    await checks.check_each([step for step in cold if step.pending and not step.arrived], check)
 
 
 def _distinct(steps: list[Step], request: Request) -> list[Step]:
@@ -142,15 +138,11 @@ async def _check_bare_folders(plan: Plan, request: Request, run: Run) -> None:
 
     async def check(step: Step) -> None:
         planned = inside.get((step.store, step.entry.path), {})
-        try:
-            held = await children(step.source, run, limit=len(planned) + 1)
-        except FileOpsError as fault:
-            step.fail(fault)
-            return
+        held = await children(step.source, run, limit=len(planned) + 1)
         if any(entry.path not in planned for entry in held):
             step.fail(error("folder_not_empty", f"{step.source} is not empty. {cure}"))
 
-    await each([step for step in bare if not step.may_stay], check, AT_ONCE)
+    await checks.check_each([step for step in bare if not step.may_stay], check)
 
 
 async def _of_new_folders(request: Request, run: Run) -> Plan:
@@ -158,17 +150,14 @@ async def _of_new_folders(request: Request, run: Run) -> Plan:
     stored = await as_stored((source.location for source in request.sources), run, look=looks)
     for source in request.sources:
         folder = stored.get(source.location, source.location).as_folder()
-        entry, origin = Entry(folder.path, type="folder"), source.row.index if source.row else None
-        steps.append(Step(folder.store, entry, name_of(folder.path), origin))
+        entry = Entry(folder.path, type="folder")
+        steps.append(Step(folder.store, entry, name_of(folder.path), source.origin))
     seen = await look_up_all((s.source for s in steps if looks), run, confirm=True)
 
     async def decide(step: Step) -> None:
         there = seen.get(step.store, {}).get(step.entry.path)
-        try:
-            if isinstance(there, Entry) and there.type == "link":
-                there = await stat(step.source, run) or there
-        except FileOpsError as fault:
-            there = fault
+        if isinstance(there, Entry) and there.type == "link":
+            there = await stat(step.source, run) or there
         if isinstance(there, FileOpsError):
             step.fail(there)
         elif there and there.type != "folder":
@@ -176,18 +165,19 @@ async def _of_new_folders(request: Request, run: Run) -> Plan:
         elif there:
             step.skip("The folder exists.")
 
-    await each(steps, decide, AT_ONCE)
+    await checks.check_each(steps, decide)
     return Plan(steps)
 
 
 async def _note_access(steps: Sequence[Step], run: Run) -> None:
     async def look(step: Step) -> None:
-        if not step.store.abilities.acl:
-            raise step.store.unsupported("report access rights. Leave out --acl")
         try:
             step.access = await run.retrying(lambda: step.store.access(step.entry.path), step.store)
         except FileOpsError as fault:
-            if not (step.is_folder and fault.code in ("source_not_found", "folder_not_found")):
+            if not (step.is_folder and fault.code in MISSING):
                 step.fail(fault)
 
-    await each([s for s in steps if not s.fault and not s.entry.virtual], look, AT_ONCE)
+    steps = [step for step in steps if not step.fault and not step.entry.virtual]
+    for store in {step.store for step in steps}:
+        require_acl(store)
+    await checks.check_each(steps, look)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nbfileops.core.operations.lookup import Sighting, stat
+from nbfileops.core.operations.lookup import Existing, stat
 from nbfileops.core.operations.steps import Policy, Request, Step, name_of
 from nbfileops.core.run import Run
 from nbfileops.core.sources import Row, Source
@@ -16,8 +16,8 @@ INSIDE = "It lies in the target folder already."
 UNFINISHED = ("planned", "failed", "cancelled", "skipped")
 
 
-def unseen(location: Location, source: Source, request: Request) -> Step:
-    """With what the row says, so that it is judged the same when it is fed back."""
+def step_from_row(location: Location, source: Source, request: Request) -> Step:
+    """For a source that fails. It keeps the row's version, so that a retry checks the same."""
     row = source.row or Row()
     entry = Entry(
         location.path,
@@ -29,18 +29,18 @@ def unseen(location: Location, source: Source, request: Request) -> Step:
     return Step(location.store, entry, _relative(row, location.path), row.index)
 
 
-async def step_of(source: Source, live: Sighting | None, request: Request, run: Run) -> Step:
+async def checked_step(source: Source, live: Existing | None, request: Request, run: Run) -> Step:
     location, row, policy = source.location, source.row or Row(), request.policy
     verb = policy.verb
     if row.status in UNFINISHED and row.operation != verb and (row.operation or verb == "delete"):
-        step = unseen(location, source, request).fail(_of_another_verb(location, row, verb))
+        step = step_from_row(location, source, request).fail(_of_another_verb(location, row, verb))
         step.earlier_verb = row.operation or ""
         return step
     if isinstance(live, Entry) and live.type == "link" and await _leads_to(location, row, run):
         row = replace(row, size=live.size, etag=live.etag)
     entry = _checked(location, row, live, request)
     if isinstance(entry, FileOpsError):
-        return unseen(location, source, request).fail(entry)
+        return step_from_row(location, source, request).fail(entry)
     step = Step(location.store, entry, _relative(row, entry.path), row.index)
     if step.is_folder:
         step.bare = True
@@ -53,9 +53,10 @@ async def step_of(source: Source, live: Sighting | None, request: Request, run: 
 
 
 def may_enter(source: Source, policy: Policy) -> bool:
-    """A plan has a row for all that is to go, and those it lacks were left out on purpose.
+    """Whether -r may add a folder row's contents to a removal.
 
-    Nor does a folder's `copied` row say that all in it was copied.
+    Not for a plan, whose missing rows were dropped on purpose, nor for a `copied` folder, which
+    may hold files that were not copied.
     """
     row = source.row or Row()
     if policy.removes and _is_planned(row, policy):
@@ -109,7 +110,7 @@ async def _leads_to(link: Location, row: Row, run: Run) -> bool:
     return file is not None and (file.size, file.etag) == (row.size, row.etag)
 
 
-def _checked(location: Location, row: Row, live: Sighting | None, request: Request) -> Sighting:
+def _checked(location: Location, row: Row, live: Existing | None, request: Request) -> Existing:
     if isinstance(live, FileOpsError):
         return live
     if live and live.type == "link" and location.is_folder:

@@ -8,10 +8,10 @@ from nbfileops.core.found import Found
 from nbfileops.core.listing import interpret, search
 from nbfileops.core.lookalikes import as_stored, explained, is_absent
 from nbfileops.core.operations import naming, rows
-from nbfileops.core.operations.checks import same_file
+from nbfileops.core.operations.checks import check_each, same_file
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import look_up_all, stat
-from nbfileops.core.operations.picking import Picking, ends_in_star, has_part_files
+from nbfileops.core.operations.picking import Filters, ends_in_star, has_part_files
 from nbfileops.core.operations.steps import Plan, Request, Step, folders_above, name_of
 from nbfileops.core.run import Run
 from nbfileops.core.sources import Source
@@ -22,17 +22,17 @@ from nbfileops.stores.locations import Location
 AT_ONCE = 16
 
 
-class Survey:
+class Expansion:
     def __init__(self, request: Request, identities: Identities, run: Run) -> None:
         self._request, self._policy, self._selection = request, request.policy, request.selection
         self._identities, self._run = identities, run
-        self._picking = Picking(request, run)
+        self._filters = Filters(request, run)
         self._plan = Plan(sweeping=request.collection)
 
     async def plan(self) -> Plan:
         sources = self._request.sources
-        listed = [source for source in sources if source.row and not source.row.filter]
-        typed = [source for source in sources if not source.row or source.row.filter]
+        listed = [source for source in sources if source.row and not source.filter]
+        typed = [source for source in sources if not source.row or source.filter]
         for steps in await each(typed, self._of_typed, AT_ONCE):
             self._plan.steps += steps
         self._plan.steps += await self._of_rows(listed)
@@ -48,7 +48,7 @@ class Survey:
     async def _of_typed(self, source: Source) -> list[Step]:
         location = source.location
         try:
-            meant = await interpret(source, self._picking.for_pattern(source), self._run)
+            meant = await interpret(source, self._filters.for_pattern(source), self._run)
             if isinstance(meant, Found):
                 return await self._of_matches(source, meant)
             location = meant
@@ -56,21 +56,21 @@ class Survey:
         except FileOpsError as fault:
             if fault.code in ("bad_pattern", "too_large"):
                 raise
-            failure = await explained(fault, location, self._run)
-            step = rows.unseen(location, source, self._request).fail(failure)
+            step = rows.step_from_row(location, source, self._request)
+            step.fail(await explained(fault, location, self._run))
             if not source.may_be_pattern and not location.is_folder:
-                self._aim(step, source)
+                self._set_target(step, source)
             return [step]
 
     async def _of_matches(self, source: Source, found: Found) -> list[Step]:
         request, entered = self._request, self._selection.descends
         self._plan.sweeping = True
-        steps = self._picking.steps_of(
+        steps = self._filters.steps_of(
             found, source, entered=entered, open_ended=ends_in_star(source)
         )
         target = naming.target_of(source, request)
         if isinstance(target, Location):
-            steps = await self._outside(steps, found.folder, target.as_folder())
+            steps = await self._without_target(steps, found.folder, target.as_folder())
             naming.into(steps, target.as_folder(), request)
         for step in steps if isinstance(target, str) else ():
             naming.onto([step], step.entry.path, step.source.parent.child(str(target)), request)
@@ -81,26 +81,26 @@ class Survey:
         return await self._with_links(steps, follow=not entered)
 
     async def _of_name(self, source: Source, location: Location) -> list[Step]:
-        if self._is_proved_by_listing(location):
+        if self._needs_no_stat(location):
             entry = Entry(location.path, type="folder", virtual=True)
         else:
             entry = await self._entry(location)
         step = Step(location.store, entry, name_of(entry.path))
         if not step.is_folder:
-            self._aim(rows.unless_staged(step, self._policy), source)
-            return await self._with_links(self._picking.among_named([step]), follow=True)
+            self._set_target(rows.unless_staged(step, self._policy), source)
+            return await self._with_links(self._filters.among_named([step]), follow=True)
         self._plan.sweeping = True
         means_contents = not entry.path or (location.is_folder and self._policy.verb != "delete")
         if means_contents:
             step.relative = ""
-        self._aim(step, source)
+        self._set_target(step, source)
         # A rename leaves no folder behind under the old name.
         keeps_top = not entry.path or (means_contents and self._policy.verb != "rename")
         if keeps_top and self._selection.depth != 0 and step.pending:
             return await self._contents(step, source)
         return await self._tree(step, source)
 
-    def _is_proved_by_listing(self, location: Location) -> bool:
+    def _needs_no_stat(self, location: Location) -> bool:
         """Only the contents of this prefix are meant, and listing them shows if it is missing."""
         takes_contents = self._policy.verb in ("copy", "download", "move")
         is_prefix = location.store.abilities.prefix_listing and location.is_folder
@@ -136,14 +136,16 @@ class Survey:
         origins: dict[Step, Source] = {}
         for source in sources:
             live = seen[source.location.store].get(source.location.path)
-            origins[await rows.step_of(source, live, self._request, self._run)] = source
-        steps = self._picking.among_named(list(origins))
+            origins[await rows.checked_step(source, live, self._request, self._run)] = source
+        steps = self._filters.among_named(list(origins))
         # A row that was listed has the store's own spelling.
         missing = [s for s in steps if s.fault and is_absent(s.fault) and not s.entry.etag]
         others = await as_stored((step.source for step in missing), self._run)
-        await each([step for step in missing if step.source in others], self._explain, AT_ONCE)
+        for step in missing:
+            if step.fault and step.source in others:
+                step.fail(await explained(step.fault, step.source, self._run))
         for step in steps:
-            self._aim(step, origins[step])
+            self._set_target(step, origins[step])
             if step.pending and rows.is_inside_target(step, self._request.target):
                 step.skip(rows.INSIDE).target = None
         steps = await self._with_links(steps, follow=True)
@@ -154,10 +156,6 @@ class Survey:
             self._outermost(tops), lambda top: self._tree(top, origins[top]), AT_ONCE
         )
         return [step for step in steps if step not in tops] + [s for tree in trees for s in tree]
-
-    async def _explain(self, step: Step) -> None:
-        assert step.fault
-        step.fail(await explained(step.fault, step.source, self._run))
 
     def _outermost(self, tops: Collection[Step]) -> list[Step]:
         """Without the folders that the listing of another one takes to the same place."""
@@ -187,26 +185,26 @@ class Survey:
             if fault.code == "too_large":
                 raise
             return [top.fail(fault)]
-        is_left_out = self._picking.by_file and top is not self._plan.named
+        is_left_out = self._filters.by_file and top is not self._plan.named
         return contents if is_left_out else [top, *contents]
 
     async def _contents(self, top: Step, source: Source) -> list[Step]:
         target = top.target
-        if not await self._goes_elsewhere(top) or self._selection.depth == 0:
+        if not await self._moves_contents(top) or self._selection.depth == 0:
             return []
-        found = await search(top.source, self._picking.for_folder(source), self._run)
-        steps = self._picking.steps_of(found, source, entered=True, open_ended=True)
-        top.may_stay = self._picking.leaves_some or (self._policy.moves and has_part_files(found))
+        found = await search(top.source, self._filters.for_folder(source), self._run)
+        steps = self._filters.steps_of(found, source, entered=True, open_ended=True)
+        top.may_stay = self._filters.leaves_some or (self._policy.moves and has_part_files(found))
         for step in steps if top.relative else ():
             step.relative = top.relative + step.relative
         if target:
-            steps = await self._outside(steps, top.source, target)
+            steps = await self._without_target(steps, top.source, target)
             naming.onto(steps, top.entry.path, target, self._request)
             for step in steps if top is not self._plan.named else ():
                 step.top = top.top
         return await self._with_links(steps, follow=False)
 
-    async def _goes_elsewhere(self, top: Step) -> bool:
+    async def _moves_contents(self, top: Step) -> bool:
         """False for a rename that at most changes the letter case of the folder's name."""
         below = await self._identities.below(top.source, top.target) if top.target else None
         if below == "" and self._policy.verb == "rename":
@@ -220,7 +218,9 @@ class Survey:
             )
         return True
 
-    async def _outside(self, steps: list[Step], folder: Location, target: Location) -> list[Step]:
+    async def _without_target(
+        self, steps: list[Step], folder: Location, target: Location
+    ) -> list[Step]:
         """Without the target folder and those that hold it, where it lies among the matches."""
         below = await self._identities.below(folder, target)
         if not below:
@@ -241,22 +241,17 @@ class Survey:
                 if step.destination.store is not step.store or not step.store.abilities.rename:
                     step.skip(rows.LINK)
                 return
-            try:
-                entry = await stat(step.source, self._run, follow_links=True) if follow else None
-            except FileOpsError as fault:
-                step.fail(fault)
-                return
+            entry = await stat(step.source, self._run, follow_links=True) if follow else None
             if entry and entry.type == "file":
                 step.entry = entry
             else:
                 step.skip(rows.LINK)
 
         links = [s for s in steps if s.entry.type == "link" and s.pending and s.target]
-        await each(links, settle, AT_ONCE)
+        await check_each(links, settle)
         return steps
 
-    def _aim(self, step: Step, source: Source) -> None:
-        """For what one name or row stands for."""
+    def _set_target(self, step: Step, source: Source) -> None:
         is_alone = len(self._request.sources) == 1 and not self._request.collection
-        if naming.aim(step, source, self._request, is_alone) and is_alone:
+        if naming.set_target(step, source, self._request, is_alone) and is_alone:
             self._plan.named = step

@@ -31,20 +31,20 @@ async def is_own_name(step: Step, old: Entry, run: Run) -> bool:
     source, target = step.source, step.destination
     if source.store is not target.store or source.store.abilities.prefix_listing:
         return False
-    is_twin = not step.is_folder and old.same_version(step.entry)  # As under a short name.
-    if source.parent != target.parent or not (is_twin or _name(source) == _name(target)):
+    is_alias = not step.is_folder and old.same_version(step.entry)  # As under a short name.
+    if source.parent != target.parent or not (is_alias or _name(source) == _name(target)):
         return False
     listed = {entry.path for entry in await children(source.parent, run)}
     return old.type == step.entry.type and not {source.path, target.path} <= listed
 
 
-async def refuse_twins(steps: Sequence[Step], policy: Policy, run: Run) -> None:
+async def refuse_same_files(steps: Sequence[Step], policy: Policy, run: Run) -> None:
     suspects: dict[Location, dict[Location, list[tuple[Step, Step]]]] = {}
-    for step, twin in await _pairs(steps, policy, run):
-        there, here = _folder(step.destination), _folder(twin.source)
+    for step, other in await _pairs(steps, policy, run):
+        there, here = _folder(step.destination), _folder(other.source)
         same_store = there.store is here.store
         if not (same_store and (there == here or there.store.abilities.prefix_listing)):
-            suspects.setdefault(there, {}).setdefault(here, []).append((step, twin))
+            suspects.setdefault(there, {}).setdefault(here, []).append((step, other))
 
     async def prove(there: Location) -> None:
         try:
@@ -56,8 +56,8 @@ async def refuse_twins(steps: Sequence[Step], policy: Policy, run: Run) -> None:
                     step.fail(error(fault.code, cause))
             return
         for here in same:
-            for step, twin in suspects[there][here]:
-                step.fail(same_file(step) if twin is step else _is_a_source(step, twin))
+            for step, other in suspects[there][here]:
+                step.fail(same_file(step) if other is step else _is_a_source(step, other))
 
     await each(suspects, prove, AT_ONCE)
 
@@ -71,16 +71,16 @@ async def _pairs(steps: Sequence[Step], policy: Policy, run: Run) -> list[tuple[
         is_unseen = not (step.old or step.destination.store.abilities.prefix_listing)
         if (policy.no_check or is_unseen) and _name(step.source) == _name(step.destination):
             groups[step.source.parent, step.destination.parent].append(step)
-    doubts = await each(groups.values(), lambda group: _may_exist(group[0], run), AT_ONCE)
-    pairs = [(step, step) for group in compress(groups.values(), doubts) for step in group]
-    facing = [step for step in steps if step.old and not step.recases]
-    if not facing:
+    may_exist = await each(groups.values(), lambda group: _may_exist(group[0], run), AT_ONCE)
+    pairs = [(step, step) for group in compress(groups.values(), may_exist) for step in group]
+    conflicting = [step for step in steps if step.old and not step.recases]
+    if not conflicting:
         return pairs
     sources = defaultdict(list)
     for step in steps:
         sources[_name(step.source), step.entry.size].append(step)
     filled = {(step.store, parent_of(step.entry.path)) for step in steps}
-    for step in facing:
+    for step in conflicting:
         assert step.old
         if step.is_folder:  # A folder with contents is kept by them.
             if step.old.type == "folder" and (step.store, step.entry.path) not in filled:
@@ -92,8 +92,8 @@ async def _pairs(steps: Sequence[Step], policy: Policy, run: Run) -> list[tuple[
             pairs.append((step, step))
         alike = sources.get((name, step.old.size), [])
         if len(alike) <= MOST_OTHERS:
-            others = (twin for twin in alike if twin is not step and not twin.is_folder)
-            pairs += [(step, twin) for twin in others if twin not in step.after]
+            others = (other for other in alike if other is not step and not other.is_folder)
+            pairs += [(step, other) for other in others if other not in step.after]
     return pairs
 
 
@@ -112,10 +112,10 @@ def _folder(location: Location) -> Location:
     return location if location.is_folder else location.parent
 
 
-def _is_a_source(step: Step, twin: Step) -> FileOpsError:
+def _is_a_source(step: Step, other: Step) -> FileOpsError:
     return error(
         "collision",
-        f"{step.target} is also the source {twin.source}. Spell all locations the same way.",
+        f"{step.target} is also the source {other.source}. Spell all locations the same way.",
     )
 
 
