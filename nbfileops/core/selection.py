@@ -20,7 +20,7 @@ from nbfileops.core.patterns import (
     matching_as_stored,
 )
 from nbfileops.core.unicode_forms import all_composed, composed
-from nbfileops.stores.entries import ENTRIES, TEXT, TIME, Entry, text, to_batch
+from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_batch
 from nbfileops.stores.staging import STAGED_PATH
 
 Wanted = Literal["file", "folder", "any"]
@@ -47,6 +47,20 @@ class Selection:
     @property
     def descends(self) -> bool:
         return self.recursive or self.depth is not None
+
+    def bound_tests(self, rows: pa.RecordBatch | pa.Table, now: datetime) -> list[pa.BooleanArray]:
+        """One for each bound on `modified` or `size` that is set."""
+        tests = []
+        for compare, column, bound in (
+            (pc.greater, "modified", self.newer_than),
+            (pc.less, "modified", self.older_than),
+            (pc.greater_equal, "size", self.min_size),
+            (pc.less_equal, "size", self.max_size),
+        ):
+            if bound is not None:
+                value = now - bound if isinstance(bound, timedelta) else bound
+                tests.append(compare(rows[column], pa.scalar(value, rows[column].type)))
+        return [test.fill_null(False) for test in tests]
 
 
 class Matcher:
@@ -82,19 +96,11 @@ class Matcher:
         return bool(self._excluded) or self.selection.depth is not None
 
     def keep(self, entries: pa.RecordBatch) -> pa.RecordBatch:
-        selection = self.selection
         tests = self._path_tests(entries["path"])
         if self.type != "any":
             compare = pc.equal if self.type == "folder" else pc.not_equal
             tests.append(compare(entries["type"], text("folder")))
-        for compare, column, bound in (
-            (pc.greater, "modified", self._moment(selection.newer_than)),
-            (pc.less, "modified", self._moment(selection.older_than)),
-            (pc.greater_equal, "size", selection.min_size),
-            (pc.less_equal, "size", selection.max_size),
-        ):
-            if bound is not None:
-                tests.append(compare(entries[column], bound).fill_null(False))
+        tests += self.selection.bound_tests(entries, self._now)
         wanted = reduce(pc.and_, tests)
         return entries if wanted.false_count == 0 else entries.filter(wanted)
 
@@ -184,11 +190,6 @@ class Matcher:
         if "/" not in glob.removesuffix("/"):
             pattern = pattern.at_any_depth()
         return f"{self._start}{pattern.regex}{'' if pattern.names_folders else '(?:/|$)'}"
-
-    def _moment(self, bound: datetime | timedelta | None) -> pa.Scalar | None:
-        if bound is None:
-            return None
-        return pa.scalar(self._now - bound if isinstance(bound, timedelta) else bound, TIME)
 
 
 class RowMatcher(Matcher):
