@@ -8,6 +8,7 @@ from nbfileops.stores.accounts import ANONYMOUS, NAME, Account, known_accounts, 
 from nbfileops.stores.addresses import BUCKET_SCHEMES, DEFAULT_PORTS, PROTOCOLS, Address, parse
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import error
+from nbfileops.stores.paths import parent_of
 from nbfileops.stores.registry import open_store
 
 SHORTHAND = re.compile(rf"({NAME.pattern}):(?!//)")
@@ -44,8 +45,7 @@ class Location:
     @property
     def parent(self) -> "Location":
         """The folder that holds it; the root for the root."""
-        folder, slash, _ = self.path.removesuffix("/").rpartition("/")
-        return self.at(folder + slash)
+        return self.at(parent_of(self.path))
 
     def as_folder(self) -> "Location":
         return self if self.is_folder else self.at(f"{self.path}/")

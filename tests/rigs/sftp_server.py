@@ -9,6 +9,7 @@ short-reads     gives fewer bytes than it is asked for
 no-sizes        says that each file is empty
 forgetful       empties each file that is opened for writing
 removes-on-open removes each file that is opened for reading
+logged          notes the size of each read, and each close, in the file `reads`
 windows         splits names at a backslash
 full            has no room
 one-connection  turns a second connection away
@@ -111,7 +112,17 @@ class Files(asyncssh.SFTPServer):
         else:
             (os.replace if self.user == "loose-rename" else super().rename)(old, new)
 
+    def note(self, text):
+        if self.user == "logged":
+            with open(FOLDER / "reads", "a") as log:
+                print(text, file=log)
+
+    def close(self, file):
+        self.note("close")
+        super().close(file)
+
     def read(self, file, offset, size):
+        self.note(size)
         return super().read(file, offset, min(size, 5000) if self.user == "short-reads" else size)
 
     def stat(self, path):

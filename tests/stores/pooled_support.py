@@ -2,13 +2,14 @@
 
 import socket
 import threading
+import time
 import traceback
 from contextlib import suppress
 
 import pytest
 
 from nbfileops.core import engine
-from nbfileops.stores.accounts import _account
+from nbfileops.stores.accounts import add_account, known_accounts, remove_account
 from nbfileops.stores.addresses import parse
 from nbfileops.stores.contract import ListQuery, WriteOptions
 from nbfileops.stores.entries import to_entries
@@ -23,7 +24,9 @@ class Client:
 
     def __init__(self, url, timeout=20, **settings):
         address, self.folder = parse(url)
-        account = _account("own", address.root, settings)
+        add_account("only-this-client", address.root, **settings)
+        account = known_accounts()["only-this-client"]
+        remove_account("only-this-client")
         self.store = store_class(address.protocol)(address, account, timeout)
 
     async def listing(self, folder=""):
@@ -69,6 +72,13 @@ def client():
         run(each.store.close())
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 def failure(coroutine, asker=None):
     with pytest.raises(FileOpsError) as caught:
         run(coroutine, asker=asker)
@@ -96,6 +106,8 @@ class Relay:
     def __init__(self, to):
         self.to, self.count, self.frozen, self._ends = to, 0, False, []
         self.resets = 0  # So many of the next connections are turned away.
+        self.lag = self.replies = 0  # With a lag, what the server sends is passed on in bursts.
+        self.hung_up = threading.Semaphore(0)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -125,12 +137,21 @@ class Relay:
                 self._ends += [near, far]
                 for ends in ((near, far), (far, near)):
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+                    threading.Thread(
+                        target=self._carry, args=[*ends, ends[0] is far], daemon=True
+                    ).start()
 
-    def _carry(self, source, target):
+    def _carry(self, source, target, is_reply):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if self.lag and is_reply:
+                    time.sleep(self.lag)
+                    with suppress(BlockingIOError):
+                        data += source.recv(1 << 20, socket.MSG_DONTWAIT)
+                    self.replies += 1
                 if not self.frozen:
                     target.sendall(data)
+        if not is_reply:
+            self.hung_up.release()
         with suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)

@@ -2,13 +2,13 @@
 
 import os
 
+import fsspec
 import pytest
-from fsspec.registry import _registry
 
 import nbfileops
 from nbfileops import FileOpsError
-from nbfileops.stores.pooled import PooledStore
-from nbfileops.stores.transfers import Reading
+from nbfileops.stores.pooled.session import Reader
+from nbfileops.stores.pooled.store import PooledStore
 
 every = pytest.mark.rigs("openssh", "vsftpd", "samba", "hdfs", "webhdfs", "fsspec")
 
@@ -18,14 +18,16 @@ def test_a_download_that_breaks_off_leaves_source_and_old_target(place, local, m
     data = bytes(6 << 20)
     place.put("a", data)
     local.put("a", b"old")
-    read = Reading._read
+    nbfileops.browse(place.url)  # Imports the store, and so its reader.
+    for kind in Reader.__subclasses__():
 
-    def breaking(self, session):
-        if self._offset:
-            raise ConnectionResetError
-        return read(self, session)
+        def breaking(self, read=kind.read):
+            if hasattr(self, "has_read"):
+                raise ConnectionResetError
+            self.has_read = True
+            return read(self)
 
-    monkeypatch.setattr(Reading, "_read", breaking)
+        monkeypatch.setattr(kind, "read", breaking)
     with pytest.raises(ConnectionError):
         nbfileops.move(f"{place.url}a", local.url, overwrite=True, retries=0)
     assert (place.files(), local.files()) == ({"a": data}, {"a": b"old"})
@@ -66,7 +68,10 @@ def test_deleting_a_folder_does_not_go_through_its_links(place):
 
 
 @pytest.mark.rigs("openssh", "hdfs")
-def test_a_package_that_takes_over_a_scheme_in_fsspec_is_not_used(place, monkeypatch):
-    monkeypatch.setitem(_registry, place.url.partition(":")[0], object)
+def test_a_package_that_takes_over_a_scheme_in_fsspec_is_not_used(place, request):
+    scheme = place.url.partition(":")[0]
+    usual = fsspec.get_filesystem_class(scheme)
+    request.addfinalizer(lambda: fsspec.register_implementation(scheme, usual, clobber=True))
+    fsspec.register_implementation(scheme, object, clobber=True)
     place.put("a")
     assert list(nbfileops.browse(place.url)["size"]) == [1]

@@ -227,6 +227,7 @@ def test_a_name_service_finds_the_namenode_that_answers(place, connect, configur
     assert run(lake.store.identity("x")) == run(direct.store.identity("x"))
 
 
+@pytest.mark.serial
 def test_a_silent_namenode_times_out_and_the_next_try_takes_another(place, connect, configure):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]

@@ -18,7 +18,7 @@ import aiohttp
 import fsspec
 import pytest
 from fsspec.implementations.sftp import SFTPFileSystem
-from fsspec.registry import _registry, known_implementations
+from fsspec.registry import known_implementations
 
 import nbfileops
 from nbfileops import FileOpsError
@@ -67,8 +67,8 @@ def connect(client):  # noqa: F811
 
 
 @pytest.fixture
-def folder(local, connect, monkeypatch):
-    monkeypatch.setitem(_registry, "folder", FolderSystem)
+def folder(local, connect):
+    fsspec.register_implementation("folder", FolderSystem, clobber=True)
     return partial(connect, "folder://", top=local.url)
 
 
@@ -222,8 +222,8 @@ def test_each_library_s_time_is_understood(details):
         ("memory://a::sftp://127.0.0.1:1/a", "chained"),
     ],
 )
-def test_unknown_schemes_and_ways_round_our_stores_are_refused(location, cure, monkeypatch):
-    monkeypatch.setitem(_registry, "vendor-ssh", type("Alias", (SFTPFileSystem,), {}))
+def test_unknown_schemes_and_ways_round_our_stores_are_refused(location, cure):
+    fsspec.register_implementation("vendor-ssh", type("Alias", (SFTPFileSystem,), {}), clobber=True)
     refusal = refusal_of(location)
     assert refusal.code == "bad_location"
     assert cure in refusal.message

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from nbfileops.stores import pool as pools
 from nbfileops.stores.errors import error
-from nbfileops.stores.pool import Connection, Pool
+from nbfileops.stores.pooled import pool as pools
+from nbfileops.stores.pooled.pool import Connection, Pool
 from tests.stores.pooled_support import failure, run
 
 
@@ -145,9 +145,10 @@ def test_an_unused_connection_is_closed(monkeypatch):
     assert run(Pool(Server().connect, 1).run(lambda connection: connection)).closed.wait(20)
 
 
-def test_a_connection_from_before_a_sleep_is_not_used():
+def test_a_connection_from_before_a_sleep_is_not_used(monkeypatch):
     pool = Pool(Server().connect, 1)
     before = run(pool.run(lambda connection: connection))
-    pool._idle[0].idle_since -= 3600
+    wall_clock = time.time
+    monkeypatch.setattr(time, "time", lambda: wall_clock() + 3600)
     assert run(pool.run(lambda connection: connection)) is not before
     run(pool.close())

@@ -164,6 +164,7 @@ def test_an_upload_that_is_interrupted_at_any_moment_leaves_no_part(place, own):
 
 
 @one_each
+@pytest.mark.serial
 def test_a_silent_line_times_out_and_the_next_try_works(place, client, relay):
     place.put("a")
     own = client(through(place, relay.port), timeout=1.5, **place.rig.settings)
@@ -190,7 +191,7 @@ def test_an_interrupt_does_not_wait_for_a_silent_server(place, client, relay):
         relay.frozen, began = True, time.monotonic()
         run(interrupt(call))
         assert time.monotonic() - began < 20
-        assert not own.store.pool._lines
+        assert relay.hung_up.acquire(timeout=20)
 
 
 @pytest.mark.parametrize("scheme", ["sftp", "ftp", "ftps"])

@@ -3,16 +3,13 @@
 import asyncio
 import os
 import random
-import time
 
 import pytest
 
 from nbfileops.stores.contract import ListQuery, WriteOptions
-from nbfileops.stores.pool import Pool
-from nbfileops.stores.sftp.files import SftpReader
-from nbfileops.stores.sftp.wire import Wire
+from nbfileops.stores.pooled.pool import Pool
 from tests.rigs.base import free_port
-from tests.stores.pooled_support import Relay, client, failure, run  # noqa: F401
+from tests.stores.pooled_support import Relay, client, failure, run, wait_until  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -104,36 +101,35 @@ def test_what_may_not_be_read_is_denied_not_missing(place, sftp, mode):
         shut.chmod(0o755)
 
 
-@pytest.mark.rigs("openssh")
-def test_a_large_file_is_asked_for_ahead_but_not_without_bound(place, sftp, monkeypatch):
+def test_a_large_file_is_asked_for_ahead_but_not_without_bound(quirky):
+    place, sftp = quirky("logged")
     place.put("a", bytes(20 << 20))
-    ahead, ask_ahead = [], SftpReader._ask_ahead
+    log = place.rig.folder / "reads"
 
-    def measuring(reader):
-        ask_ahead(reader)
-        ahead.append(sum(count for _, _, count in reader._asked))
+    async def take_nothing():
+        async with sftp.store.read(f"{sftp.folder}a"):
+            pass
 
-    monkeypatch.setattr(SftpReader, "_ask_ahead", measuring)
-    assert len(run(sftp.get("a"))) == 20 << 20
-    assert 2 << 20 <= max(ahead) <= 8 << 20
+    run(take_nothing())
+    wait_until(lambda: log.read_text().endswith("close\n"))
+    assert 3 << 20 <= sum(map(int, log.read_text().split()[:-1])) <= 8 << 20
 
 
+@pytest.mark.serial
 @pytest.mark.rigs("openssh")
-def test_a_small_file_takes_two_round_trips_down_and_three_up(place, sftp, monkeypatch):
+def test_a_small_file_takes_three_round_trips_up_and_two_down(place, client):
     place.put("a", bytes(16_000))
-    entry = run(sftp.listing())["a"]
-    trips, flush = [], Wire.flush
-
-    def counting(wire):
-        trips.extend([1] if wire._outgoing else [])
-        flush(wire)
-
-    monkeypatch.setattr(Wire, "flush", counting)
-    data = run(sftp.get("a", expected=entry))
-    assert len(trips) == 2 + 1  # Nobody waits for the close.
-    trips.clear()
-    run(sftp.put("b", data, modified=entry.modified))
-    assert len(trips) == 3
+    with Relay(place.rig.port) as relay:
+        sftp = client(
+            place.url.replace(f":{place.rig.port}/", f":{relay.port}/"), **place.rig.settings
+        )
+        entry = run(sftp.listing())["a"]
+        run(sftp.store.stat(entry.path))  # Its reply comes after all of the listing's.
+        relay.lag = 0.3
+        run(sftp.put("b", bytes(16_000), modified=entry.modified))
+        assert relay.replies == 3
+        run(sftp.get("a", expected=entry))
+        assert relay.replies == 3 + 2
 
 
 @pytest.mark.rigs("openssh")
@@ -149,8 +145,8 @@ def test_many_files_share_a_few_connections(place, client, limit, connections):
             extra = asyncio.create_task(sftp.listing())
             await asyncio.sleep(0.1)
             assert not extra.done()
-            for line, _ in held:
-                pool.release(line)
+            for slot, _ in held:
+                pool.release(slot)
             await extra
 
         run(hold_all())
@@ -211,10 +207,7 @@ def test_an_interrupt_between_two_renames_leaves_a_whole_target(quirky):
         await asyncio.gather(writing, return_exceptions=True)
 
     run(interrupt())
-    deadline = time.monotonic() + 20
-    while sftp.store._publishing and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert place.files() in ({"a": b"old"}, {"a": b"new"})
+    wait_until(lambda: place.files() in ({"a": b"old"}, {"a": b"new"}))
 
 
 def test_a_server_whose_rename_replaces_does_not_cost_the_target(quirky):

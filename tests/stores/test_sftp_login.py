@@ -309,21 +309,33 @@ def test_an_old_algorithm_is_named_and_can_be_allowed(openssh, client, capfd, li
 
 
 @pytest.mark.parametrize(
-    ("line", "cure"),
+    ("line", "cause", "cure"),
     [
-        ("KexAlgorithms diffie-hellman-group1-sha1", "algorithms"),
-        ("Ciphers chacha20-poly1305@openssh.com", "has no such one"),
-        ("Subsystem other /bin/true", "SFTP switched off"),
-        ("ForceCommand echo welcome", "login script"),
+        (
+            "KexAlgorithms diffie-hellman-group1-sha1",
+            "only the key exchange diffie-hellman-group1-sha1",
+            "algorithms",
+        ),
+        (
+            "Ciphers chacha20-poly1305@openssh.com",
+            "only the cipher chacha20-poly1305@openssh.com",
+            "has no such one",
+        ),
+        (
+            "Subsystem other /bin/true",
+            "took the login, but it has SFTP switched off",
+            "server's owner",
+        ),
+        ("ForceCommand echo welcome", "took the login, but it sent text in place", "login script"),
     ],
 )
-def test_a_server_that_cannot_be_used_says_why(openssh, client, line, cure):
+def test_a_server_that_cannot_be_used_says_why(openssh, client, line, cause, cure):
     port = free_port()
     server = openssh.rig.serve(port, line)
     fault = failure(client(on_port(openssh, port), key_file=openssh.rig.key_file).listing())
     server.stop()
     assert (fault.code, cure in fault.message) == ("connection_failed", True), fault.message
-    assert line.split()[1] in fault.message or "took the login" in fault.message
+    assert cause in fault.message
 
 
 @pytest.mark.parametrize(("start", "end"), [(b"", b"\r\n"), (b"\xef\xbb\xbf", b"\n")])
@@ -337,6 +349,7 @@ def test_a_usual_key_that_stays_locked_is_named(openssh, dot_ssh, client):
     assert "id_ed25519 needs a passphrase" in failure(client(openssh.url).listing()).message
 
 
+@pytest.mark.serial
 def test_an_agent_that_never_answers_is_passed_over(openssh, client, monkeypatch):
     address = str(openssh.rig.folder / "mute-agent")
     with socket.create_server(address, family=socket.AF_UNIX):

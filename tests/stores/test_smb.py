@@ -54,13 +54,13 @@ def test_a_long_listing_asks_nothing_about_single_files(share, smb, monkeypatch)
     names = [f"file-{number:04}.csv" for number in range(1500)]
     share.fill(*names)
     run(smb.store.stat(smb.folder))
-    requests, send = [], TimedConnection._send
+    requests, receive = [], TimedConnection.receive
 
-    def counting(self, messages, **options):
-        requests.extend(messages)
-        return send(self, messages, **options)
+    def counting(self, request, *rest, **options):
+        requests.append(request)
+        return receive(self, request, *rest, **options)
 
-    monkeypatch.setattr(TimedConnection, "_send", counting)
+    monkeypatch.setattr(TimedConnection, "receive", counting)
     assert smb.names() == names
     assert 3 < len(requests) < 10
 
@@ -185,11 +185,11 @@ def test_windows_links_are_told_from_other_reparse_points():
     """Samba 4.17 sends no reparse points, so these records follow MS-FSCC 2.4.19."""
     from types import SimpleNamespace
 
-    from nbfileops.stores.smb import session, wire
+    from nbfileops.stores.smb import protocol, session
 
     def record(name, attributes, tag, last=False):
         text = name.encode("utf-16-le")
-        fields = (0, 0, 0, 0, wire.FILETIME_EPOCH, 0, 7, 0, attributes, len(text), tag, 0, 1)
+        fields = (0, 0, 0, 0, protocol.FILETIME_EPOCH, 0, 7, 0, attributes, len(text), tag, 0, 1)
         return struct.pack("<IIqqqqqqIIIIQ", 0 if last else 80 + len(text), *fields[1:]) + text
 
     data = (
@@ -199,7 +199,7 @@ def test_windows_links_are_told_from_other_reparse_points():
         + record("deduplicated", 0x400, 0x80000013, last=True)
     )
     body = struct.pack("<HHI", 9, 72, len(data)) + data
-    found = wire.records({"data": SimpleNamespace(get_value=lambda: body)})
+    found = protocol.records({"data": SimpleNamespace(get_value=lambda: body)})
     assert {one.name: session.is_link(one) for one in found} == {
         "junction": True,
         "symlink": True,

@@ -38,12 +38,19 @@ def connect(client):  # noqa: F811
     ],
     ids=["settings", "backslash", "url"],
 )
-def test_the_domain_reaches_the_server_in_each_form(share, connect, in_url, settings):
+def test_the_domain_reaches_the_server_in_each_form(share, connect, in_url, settings, monkeypatch):
+    import spnego
+
+    # Samba takes any domain, so the name is read where the login is made.
+    logins, log_in = [], spnego.client
+    monkeypatch.setattr(
+        spnego,
+        "client",
+        lambda user, *rest, **more: logins.append(user) or log_in(user, *rest, **more),
+    )
     smb = connect(share.url.replace("//", f"//{in_url}"), **settings)
     assert smb.names() == ["f"]
-    [line] = smb.store.pool._lines
-    [connection] = line.connection._connections.values()
-    assert [each.username for each in connection.session_table.values()] == [f"{DOMAIN}\\{USER}"]
+    assert logins[0] == f"{DOMAIN}\\{USER}"
 
 
 def test_two_accounts_on_one_host_never_mix(share):
@@ -128,6 +135,7 @@ def test_a_refused_port_is_named(connect):
     assert f"{port}/x/ refused" in refusal.message
 
 
+@pytest.mark.serial
 def test_dead_and_silent_connections_are_replaced(share, connect):
     with Relay(share.rig.port) as relay:
         url = f"smb://127.0.0.1:{relay.port}/files/{share.folder}"

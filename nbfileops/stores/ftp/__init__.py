@@ -10,10 +10,12 @@ from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Abilities
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.ftp.control import said
+from nbfileops.stores.ftp.control import reply_text
 from nbfileops.stores.ftp.login import Login
 from nbfileops.stores.ftp.session import FtpSession
-from nbfileops.stores.pooled import PooledStore, machine, unreachable
+from nbfileops.stores.paths import folder_of
+from nbfileops.stores.pooled.store import PooledStore
+from nbfileops.stores.servers import canonical_host, unreachable
 
 
 class FtpStore(PooledStore[FtpSession]):
@@ -32,11 +34,11 @@ class FtpStore(PooledStore[FtpSession]):
         return FtpSession(self, control)
 
     async def identity(self, path: str) -> str:
-        folder, slash, name = path.rpartition("/")
+        folder, name = folder_of(path), path.rpartition("/")[2]
         is_windows, real = await self.call(
-            path, lambda session: (session.control.is_windows, session.real_folder(folder + slash))
+            path, lambda each: (each.control.is_windows, each.real_folder(folder))
         )
-        host = await asyncio.to_thread(machine, self.address.host)
+        host = await asyncio.to_thread(canonical_host, self.address.host)
         # One server mostly answers with and without TLS, and on both usual ports.
         port = "" if self.address.port in (None, 21, 990) else f":{self.address.port}"
         spelled = f"ftp://{host}{port}/{real}{name}"
@@ -52,7 +54,7 @@ class FtpStore(PooledStore[FtpSession]):
             )
         if isinstance(fault, OSError | EOFError):
             return unreachable(root, fault, self.timeout)
-        reply = said(fault)
+        reply = reply_text(fault)
         if not isinstance(fault, ftplib.error_perm | ftplib.error_temp):
             message = f"{root} answered {reply!r}, which makes no sense here. Check the port."
             return error("connection_failed", message, passing=True)

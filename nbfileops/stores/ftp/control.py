@@ -14,12 +14,12 @@ from nbfileops.stores.process import cached_property
 BATCH = 100  # Commands sent before their replies are read; few enough for any socket's buffer.
 
 
-def carried(text: str) -> str:
+def encoded(text: str) -> str:
     """Text as its UTF-8 bytes. The connection speaks Latin-1, so that any reply can be read."""
     return text.encode().decode("latin-1")
 
 
-def said(reply: object) -> str:
+def reply_text(reply: object) -> str:
     """A reply's first line, fit for a message."""
     line = str(reply).partition("\n")[0].encode("latin-1", "replace").decode(errors="replace")
     return "".join(filter(str.isprintable, line))[:200].rstrip(". ")
@@ -54,7 +54,7 @@ class Control(ftplib.FTP):
             except ftplib.error_perm as refusal:
                 raise error(
                     "connection_failed",
-                    f"{self.host}:{self.port} does not offer TLS ({said(refusal)}). "
+                    f"{self.host}:{self.port} does not offer TLS ({reply_text(refusal)}). "
                     "Check the port; ftp:// would send everything unencrypted.",
                 ) from None
             self._secure(self._tls)
@@ -71,15 +71,16 @@ class Control(ftplib.FTP):
                 )
         lines = (self.ask("FEAT") or "").upper().splitlines()[1:-1]
         self.features = {line.split()[0] for line in lines if line.strip()}
+        self.has_facts = "MLST" in self.features  # Listings in the form of RFC 3659.
         if "UTF8" in self.features:
             self.ask("OPTS UTF8 ON")
         self.voidcmd("TYPE I")
 
     @cached_property
     def is_vsftpd(self) -> bool:
-        if "MLST" in self.features:
-            return False
-        return "vsFTPd" in self.getwelcome() or "vsFTPd" in (self.ask("STAT") or "")
+        return not self.has_facts and (
+            "vsFTPd" in self.getwelcome() or "vsFTPd" in (self.ask("STAT") or "")
+        )
 
     @cached_property
     def is_windows(self) -> bool:
@@ -106,7 +107,7 @@ class Control(ftplib.FTP):
         return replies
 
     def begin(self, command: str, offset: int = 0) -> tuple[socket.socket, int]:
-        """Open the data connection for a command; `end` or `break_off` must follow.
+        """Open the data connection for a command; `end` or `abort_transfer` must follow.
 
         It gives the offset at which the data starts, which is 0 on a server that cannot skip.
         """
@@ -147,12 +148,12 @@ class Control(ftplib.FTP):
         try:
             if self.data:
                 with suppress(OSError):
-                    self._say_goodbye(self.data)
+                    self._end_sending(self.data)
             return self.voidresp()
         finally:
             self._close_data()
 
-    def break_off(self) -> None:
+    def abort_transfer(self) -> None:
         if self.data:
             self._close_data()
             with suppress(ftplib.error_temp, ftplib.error_perm):
@@ -175,7 +176,7 @@ class Control(ftplib.FTP):
         try:
             return self.getresp()
         except ftplib.error_perm as refusal:
-            if "500 OOPS" in str(refusal):  # vsftpd's last words.
+            if "500 OOPS" in str(refusal):  # vsftpd hangs up after this.
                 raise
             return None
 
@@ -185,8 +186,8 @@ class Control(ftplib.FTP):
         self.sock = tls.wrap_socket(self.sock, server_hostname=self.host)
         self.file = self.sock.makefile("r", encoding=self.encoding, newline="\n")
 
-    def _say_goodbye(self, data: socket.socket) -> None:
-        """Without waiting for the server's own goodbye, which some never send."""
+    def _end_sending(self, data: socket.socket) -> None:
+        """Without waiting for the server's TLS close_notify, which some never send."""
         data.setblocking(False)
         while isinstance(data, ssl.SSLSocket):
             try:

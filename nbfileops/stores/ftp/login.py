@@ -10,11 +10,11 @@ from pathlib import Path
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.ftp.control import Control, carried, said
-from nbfileops.stores.pooled import user_name
+from nbfileops.stores.ftp.control import Control, encoded, reply_text
 from nbfileops.stores.process import cached_property
 from nbfileops.stores.prompts import Question, ask
 from nbfileops.stores.secrets import remember
+from nbfileops.stores.servers import user_name
 
 IMPLICIT_TLS_PORT = 990
 ANONYMOUS = ("anonymous", "ftp")
@@ -74,13 +74,13 @@ class Login:
     def _log_in(self, control: Control, user: str, password: str) -> None:
         who = f"{user}@{self._address.host}"
         try:
-            reply = control.sendcmd(f"USER {carried(user)}")
+            reply = control.sendcmd(f"USER {encoded(user)}")
             if reply.startswith("3"):
-                reply = control.sendcmd(f"PASS {carried(password or self._ask(who))}")
+                reply = control.sendcmd(f"PASS {encoded(password or self._ask(who))}")
             if not reply.startswith("2"):
                 raise ftplib.error_perm(reply)
         except ftplib.error_perm as refusal:
-            raise self._refused(who, said(refusal)) from None
+            raise self._refused(who, reply_text(refusal)) from None
 
     def _ask(self, who: str) -> str:
         password = self._typed_password or ask(Question(f"Password for {who}:", secret=True))

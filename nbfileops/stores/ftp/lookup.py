@@ -2,23 +2,22 @@
 
 import ftplib
 import re
-from collections import Counter
 from contextlib import suppress
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
 from nbfileops.stores.contract import ListQuery, Page, Store
-from nbfileops.stores.entries import Entry, to_batch, weak_etag
+from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.ftp.control import Control, carried, said
-from nbfileops.stores.ftp.lines import Item, parse_facts, parse_list, parse_time, split
-from nbfileops.stores.pooled import parent, uncarried, unlistable
+from nbfileops.stores.ftp.control import Control, encoded, reply_text
+from nbfileops.stores.ftp.lines import Item, parse_facts, parse_list, parse_time
+from nbfileops.stores.ftp.listing import NO_NAMES, Lister, names_of
+from nbfileops.stores.paths import parent_of
 from nbfileops.stores.process import cached_property
+from nbfileops.stores.servers import make_entry, misread_name, not_utf8
 
 PAGE = 1000  # Files whose times are asked for one by one.
 _PATTERN = re.compile(r"[*?\[\]{}\\]")
-
-_NO_NAMES = {b".", b".."}
 _LINK_MODE = 0o777
 _MISSING = re.compile("no such|not found|not exist|cannot find", re.I)
 
@@ -28,23 +27,21 @@ class Lookup:
         self.store, self.control = store, control
         zone = store.account.get("timezone")
         self.zone = ZoneInfo(zone) if zone else UTC  # Of the times that the server gives and takes.
-        self._has_facts = "MLST" in control.features
-        self._failed_options: Counter[str] = Counter()
+        self._has_facts, self._lister = control.has_facts, Lister(store, control)
         self._has_answered = False  # It has described some file, so its "no" means something.
-        self._cut_short = ""  # What it said of a listing that it did not finish.
 
     def name(self, path: str) -> str:
         """For a command. It is absolute, so no leading dash, space or tilde can be misread."""
         if re.search("[\0\r\n]", path):
-            raise uncarried(self.store, path, "a line break or NUL")
+            raise misread_name(self.store, path, "a line break or NUL")
         bare = path.removesuffix("/")
         if bare[-1:] in (" ", "\t") and self._trims_names:
-            raise uncarried(self.store, path, "a space at its end")
+            raise misread_name(self.store, path, "a space at its end")
         if "\\" in bare and self._splits_at_backslash:
-            raise uncarried(self.store, path, "a backslash")
+            raise misread_name(self.store, path, "a backslash")
         if re.search("[\1-\37\177]", bare) and self._replaces_controls:
-            raise uncarried(self.store, path, "a control character")
-        return carried(f"/{bare}")
+            raise misread_name(self.store, path, "a control character")
+        return encoded(f"/{bare}")
 
     def scan(self, query: ListQuery) -> Page:
         """The token is the items whose times are still to be asked for."""
@@ -52,12 +49,6 @@ class Lookup:
         items, failures = (query.token, []) if query.token else self._wanted(query)
         now, later = (items, []) if self._has_facts else (items[:PAGE], items[PAGE:])
         return Page(to_batch(self._entries(folder, now)), later or None, failures)
-
-    def stat(self, path: str, follow_links: bool) -> Entry | None:
-        if not path or path.endswith("/"):
-            found = self._followed(path.removesuffix("/")) if path else Entry("", type="folder")
-            return found if found and found.type == "folder" else None
-        return self._followed(path) if follow_links else self._unfollowed(path)
 
     def enter(self, folder: str) -> bool:
         return self.control.ask(f"CWD {self.name(folder)}") is not None
@@ -86,7 +77,9 @@ class Lookup:
     def _ask_list(self, path: str) -> list[Item] | None:
         """Empty if the server has nothing of that name; None if it will not say."""
         try:
-            items, unread = parse_list(self._fetch(f"LIST {self.name(path)}", parent(path)))
+            items, unread = parse_list(
+                self._lister.fetch(f"LIST {self.name(path)}", parent_of(path))
+            )
             return None if unread and not items else items
         except PermissionError:
             return None
@@ -95,13 +88,15 @@ class Lookup:
                 raise
             return [] if _MISSING.search(str(refusal).replace(self.name(path), "")) else None
 
-    def _followed(self, path: str) -> Entry | None:
+    def followed(self, path: str) -> Entry | None:
+        if not path:
+            return Entry("", type="folder")
         if found := self._described(path, self._facts(path)):
             return found
         listed = self._from_parent(path, may_exist=False)
         return None if listed is None or listed.type == "link" else listed
 
-    def _unfollowed(self, path: str) -> Entry | None:
+    def unfollowed(self, path: str) -> Entry | None:
         """Only LIST tells a link from what it points to on every server."""
         facts = self._facts(path)
         if facts and facts.kind == "link" and facts.size is not None:
@@ -149,7 +144,7 @@ class Lookup:
         return facts.mode != _LINK_MODE or self.size(path) in (None, facts.size)
 
     def _from_parent(self, path: str, may_exist: bool) -> Entry | None:
-        folder = parent(path)
+        folder = parent_of(path)
         try:
             self._must_enter(folder)
         except (FileNotFoundError, NotADirectoryError):
@@ -177,13 +172,13 @@ class Lookup:
     def _must_enter(self, folder: str) -> None:
         if self.enter(folder):
             return
-        found = self._followed(folder.removesuffix("/")) if folder else Entry("", type="folder")
+        found = self.followed(folder.removesuffix("/"))
         if found is None:
             raise self.store.not_found(folder)
         if found.type != "folder":
             raise self.store.not_a_folder(folder)
         if not self.enter(folder):  # It may have been made just now.
-            raise self._denied(folder)
+            raise self._lister.denied(folder)
 
     def _wanted(self, query: ListQuery) -> tuple[list[Item], list[tuple[str, FileOpsError]]]:
         folder, store = query.folder, self.store
@@ -191,19 +186,19 @@ class Lookup:
         items, gaps = self._items(folder)
         wanted, failures = [], [(folder, gap) for gap in gaps]
         for item in items:
-            if item.kind is None or item.name in _NO_NAMES:
+            if item.kind is None or item.name in NO_NAMES:
                 continue
             try:
                 name = item.name.decode()
                 if "/" in name:
-                    raise uncarried(store, folder + name, "a slash in its name")
+                    raise misread_name(store, folder + name, "a slash in its name")
                 if name.startswith(query.prefix) and (
                     item.kind == "folder" or name.endswith(query.suffixes or "")
                 ):
                     self.name(folder + name)
                     wanted.append(item)
             except UnicodeDecodeError:
-                failures.append(unlistable(store, folder, item.name))
+                failures.append(not_utf8(store, folder, item.name))
             except FileOpsError as refusal:
                 failures.append((folder + name, refusal))
         return wanted, failures
@@ -214,24 +209,24 @@ class Lookup:
         Nothing marks the end of a listing, and servers confirm one that was cut on its way. So
         it is compared with a listing in another form, whose lines end at other places.
         """
-        self._cut_short = ""
-        items, unread, witnessed = self._read_listing(folder, sought)
-        if not (unread or self._cut_short or witnessed in (None, _names(items))):
-            items, unread, _ = self._read_listing(folder, sought)
-            self._check_complete(folder, items, witnessed or set())
-        gaps = [f"has a line of no known form: {said(each.decode('latin-1'))!r}" for each in unread]
-        if self._cut_short:
+        items, unread, other_names = self._lister.read(folder, sought)
+        if not (unread or self._lister.truncation or other_names in (None, names_of(items))):
+            items, unread, _ = self._lister.read(folder, sought)
+            self._check_complete(folder, items, other_names or set())
+        texts = (reply_text(line.decode("latin-1")) for line in unread)
+        gaps = [f"has a line of no known form: {text!r}" for text in texts]
+        if self._lister.truncation:
             gaps.append(
-                f"is incomplete ({self._cut_short}). "
+                f"is incomplete ({self._lister.truncation}). "
                 "Ask the server's owner to raise its limit, or move some files away"
             )
         url = self.store.url(folder)
         return items, [error("store_error", f"The listing of {url} {gap}.") for gap in gaps]
 
-    def _check_complete(self, folder: str, items: list[Item], witnessed: set[bytes]) -> None:
+    def _check_complete(self, folder: str, items: list[Item], other_names: set[bytes]) -> None:
         """A name that was there before this listing, and is there after it, must be in it."""
-        listed = _names(items)
-        for raw in sorted(witnessed - listed):
+        listed = names_of(items)
+        for raw in sorted(other_names - listed):
             # Some servers hide dot files in one form only, and spaces may be lost to padding.
             if raw.startswith(b".") or raw.strip() in listed:
                 continue
@@ -239,72 +234,6 @@ class Lookup:
                 path = folder + raw.decode()
                 if self._described(path, self._facts(path)):
                     raise ConnectionError("the listing ended early")
-
-    def _read_listing(
-        self, folder: str, sought: bytes
-    ) -> tuple[list[Item], list[bytes], set[bytes] | None]:
-        """The items, the lines that could not be read, and the names in the other form, if any.
-
-        It is of the folder that was entered last; an argument might be taken for a pattern.
-        """
-        if not self._has_facts:
-            found, unread = parse_list(self._list(folder))
-            return found, unread, None if sought in _names(found) else self._bare_names(folder)
-        lines = split(self._fetch("MLSD", folder))
-        parsed = [parse_facts(line) for line in lines]
-        items = {item.name: item for item in parsed if item}
-        # Many servers' facts describe what a link points to, and a delete would go through it.
-        try:
-            listed, strange = parse_list(self._list(folder))
-            witnessed = None if strange else _names(listed)
-        except ftplib.error_perm:
-            listed, witnessed = [], None
-        for item in listed:
-            told = items.get(item.name)
-            if item.kind == "link" or (told and item.kind is None):
-                items[item.name] = item
-            elif told and told.size is None:
-                items[item.name] = told._replace(size=item.size)
-        unread = [line for line, item in zip(lines, parsed, strict=True) if item is None]
-        return list(items.values()), unread, witnessed
-
-    def _bare_names(self, folder: str) -> set[bytes] | None:
-        try:
-            lines = split(self._list(folder, "NLST"))
-        except (ftplib.error_perm, ftplib.error_temp) as refusal:
-            if not str(refusal).startswith(("5", "450")):
-                raise
-            return None
-        return {line.removesuffix(b"/").rpartition(b"/")[2] for line in lines} - _NO_NAMES
-
-    def _list(self, folder: str, verb: str = "LIST") -> bytes:
-        """With dot files. A server that takes -a for a name refuses it, or finds nothing."""
-        if self._failed_options[verb] < 2:  # Once may have been a listing cut to nothing.
-            try:
-                if (listing := self._fetch(f"{verb} -a", folder)) or self.control.is_vsftpd:
-                    return listing
-            except ftplib.error_perm:
-                pass
-        listing = self._fetch(verb, folder)
-        self._failed_options[verb] += bool(listing)
-        return listing
-
-    def _fetch(self, command: str, folder: str) -> bytes:
-        try:
-            listing, verdict = self.control.fetch(command)
-        except (ftplib.error_perm, ftplib.error_temp) as refusal:
-            if re.match(r"[45]50.*(no files found|directory (is )?empty)", str(refusal), re.I):
-                return b""
-            if command in ("LIST -a", "NLST -a") and str(refusal).startswith("450"):
-                return b""
-            raise
-        if "failed to open directory" in verdict:  # vsftpd calls that a success.
-            raise self._denied(folder)
-        if cut := re.search("Output truncated.*", verdict):  # And so does Pure-FTPd with this.
-            self._cut_short = said(cut[0])
-        if listing and not listing.endswith(b"\r\n" if b"\r\n" in listing else b"\n"):
-            raise ConnectionError("the listing ended in the middle of a line")
-        return listing
 
     def _entries(self, folder: str, items: list[Item]) -> list[Entry]:
         paths = [folder + item.name.decode() for item in items]
@@ -317,16 +246,8 @@ class Lookup:
 
     def _entry(self, path: str, item: Item) -> Entry:
         modified = item.modified and item.modified.replace(tzinfo=self.zone).astimezone(UTC)
-        if item.kind == "folder":
-            return Entry(f"{path}/", 0, None, modified, "folder")
-        size = item.size or 0
-        if item.kind == "link":  # Its own time is in no reply.
-            return Entry(path, size, weak_etag(size, None), None, "link")
-        return Entry(path, size, weak_etag(size, modified), modified)
-
-    def _denied(self, folder: str) -> FileOpsError:
-        url = self.store.url(folder)
-        return error("access_denied", f"The server will not list {url}. Check its permissions.")
+        own_time = None if item.kind == "link" else modified  # No reply has a link's own time.
+        return make_entry(path, item.kind or "file", item.size or 0, own_time)
 
     @cached_property
     def _trims_names(self) -> bool:
@@ -346,10 +267,6 @@ class Lookup:
     def _splits_at_backslash(self) -> bool:
         """Then the name `..\\x` would lead out of its folder."""
         return self.control.ask("CWD /.\\.") is not None
-
-
-def _names(items: list[Item]) -> set[bytes]:
-    return {item.name for item in items} - _NO_NAMES
 
 
 def _spellings(path: str) -> list[str]:

@@ -2,18 +2,20 @@
 
 import ftplib
 
-from nbfileops.stores.contract import ListQuery, Page, Store, WriteOptions
+from nbfileops.stores.contract import ListQuery, Page, WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.ftp.control import Control
 from nbfileops.stores.ftp.lookup import Lookup
-from nbfileops.stores.pooled import CHUNK, Reader, Session, Writer, check_moved, parent
+from nbfileops.stores.paths import parent_of
+from nbfileops.stores.pooled.session import CHUNK, BlockingStore, Reader, Session, Writer
 
 SENDS_AHEAD = 16 << 20  # More than the sockets at both ends hold.
 
 
 class FtpSession(Session):
-    def __init__(self, store: Store, control: Control) -> None:
-        self.store, self.control = store, control
+    def __init__(self, store: BlockingStore, control: Control) -> None:
+        super().__init__(store)
+        self.control = control
         self.lookup = Lookup(store, control)
         self.name = self.lookup.name
 
@@ -23,15 +25,16 @@ class FtpSession(Session):
     def scan(self, query: ListQuery) -> Page:
         return self.lookup.scan(query)
 
-    def stat(self, path: str, follow_links: bool) -> Entry | None:
-        return self.lookup.stat(path, follow_links)
+    def describe(self, path: str, follow_links: bool) -> Entry | None:
+        name = path.removesuffix("/")
+        return self.lookup.followed(name) if follow_links else self.lookup.unfollowed(name)
 
-    def current(self, path: str, expected: Entry | None) -> Entry | None:
+    def check_current(self, path: str, expected: Entry | None) -> None:
         """Telling a link costs a data connection, and a file's version shows without that."""
         found = self.stat(path, expected is not None and expected.type == "file")
         if found is None and expected and expected.type == "link":
-            return self.lookup.listed(path)
-        return found
+            found = self.lookup.listed(path)
+        self.store.check_version(path, found, expected)
 
     def reader(self, path: str, expected: Entry | None, start: int, length: int | None) -> Reader:
         entry = self.store.check_version(path, self.stat(path, True), expected)
@@ -42,14 +45,13 @@ class FtpSession(Session):
 
     def publish(self, source: str, target: str, overwrite: bool) -> None:
         # Most servers replace a target unasked, and FTP has no way to forbid it.
-        if not overwrite and self.stat(target, False):
-            raise self.store.exists(target)
+        if not overwrite:
+            self.must_replace(source, target, overwrite)
         old, new = self.name(source), self.name(target)
         try:
             self.control.sendcmd(f"RNFR {old}")
         except ftplib.error_perm:
-            if self.stat(source, False) is None:
-                raise self.store.not_found(source) from None
+            self.check_exists(source)
             raise
         self.changing = True
         try:
@@ -57,20 +59,13 @@ class FtpSession(Session):
         except (ftplib.error_perm, ftplib.error_temp) as refusal:
             if not str(refusal).startswith(("5", "451")):  # Pure-FTPd gives 451 for any cause.
                 raise
-            if self.stat(source, False) is None:  # Another program was quicker.
-                raise self.store.not_found(source) from None
-            in_the_way = self.stat(target, False)
-            if in_the_way and overwrite and in_the_way.type != "folder":
+            if self.must_replace(source, target, overwrite):
                 self.replace_in_steps(source, target)
                 return
-            if in_the_way:
-                raise self.store.exists(target) from None
-            self.check_folder(parent(target))
-            if parent(source) != parent(target):  # Two disks, mostly.
-                raise self.store.unsupported("rename between these folders") from None
+            self.explain_refused_rename(source, target, may_need_copy=True)
             raise
         if overwrite:
-            check_moved(self.store, self, source, target)
+            self.check_moved(source, target)
 
     def unlink(self, path: str) -> None:
         name = self.name(path)
@@ -78,82 +73,63 @@ class FtpSession(Session):
         try:
             self.control.voidcmd(f"DELE {name}")
         except ftplib.error_perm:
-            if self.stat(path, False) is None:
-                raise self.store.not_found(path) from None
+            self.check_exists(path)
             raise
 
     def mkdir(self, path: str) -> None:
         self.control.voidcmd(f"MKD {self.name(path)}")
 
     def rmdir(self, path: str) -> None:
-        self.lookup.enter(parent(path))  # Windows keeps a folder that somebody is in.
+        self.lookup.enter(parent_of(path))  # Windows keeps a folder that somebody is in.
         self.control.voidcmd(f"RMD {self.name(path)}")
-
-    def check_folder(self, folder: str) -> None:
-        if self.stat(folder, True) is None:
-            raise self.store.not_found(folder) from None
 
     def real_folder(self, folder: str) -> str:
         """With links resolved as far as it exists, on servers that resolve them."""
         if not folder:
             return ""
         if not self.lookup.enter(folder):
-            return self.real_folder(parent(folder)) + folder.removeprefix(parent(folder))
+            return self.real_folder(parent_of(folder)) + folder.removeprefix(parent_of(folder))
         real = self.control.pwd().encode("latin-1").decode(errors="backslashreplace")
         return f"{real.rstrip('/')}/".removeprefix("/") if real else folder
 
 
 class _Reader(Reader):
     def __init__(self, session: FtpSession, entry: Entry, start: int, length: int | None) -> None:
-        self._session, self._control, self.entry = session, session.control, entry
-        self._end = entry.size if length is None else min(entry.size, start + length)
-        self._start = self._offset = start
+        super().__init__(entry, start, length)
+        self._session, self._control, self._start = session, session.control, start
         self._data = None
         # An empty file is fetched too: some servers call each file that.
-        if start < self._end or not (start or entry.size):
-            self._data, self._offset = self._control.begin(
-                f"RETR {session.name(entry.path)}", start
-            )
+        if start < self.end or not (start or entry.size):
+            self._data, self.offset = self._control.begin(f"RETR {session.name(entry.path)}", start)
 
     def read(self) -> bytes:
         if self._data is None:
             self.done = True
             return b""
-        pieces, first = [], self._offset
-        goal = min(self._end, first + CHUNK)
-        while self._offset < goal and (piece := self._data.recv(goal - self._offset)):
+        pieces, first = [], self.offset
+        goal = min(self.end, first + CHUNK)
+        while self.offset < goal and (piece := self._data.recv(goal - self.offset)):
             pieces.append(piece)
-            self._offset += len(piece)
-        if self._offset < goal:
+            self.offset += len(piece)
+        if self.offset < goal:
             self._control.end()
-            self._session.store.check_version(self.entry.path, self._live(), self.entry)
+            self.check_unchanged(self._session)
             raise ConnectionError("the transfer ended early")
-        if self._offset == self._end:
-            is_longer = self._end == self.entry.size and self._data.recv(1)
-            if is_longer:
-                raise self._session.store.changed(self.entry.path)
-            if self._end == self.entry.size:
+        if self.offset == self.end:
+            if self.end == self.entry.size:
+                if self._data.recv(1):  # It is longer than was listed.
+                    raise self._session.store.changed(self.entry.path)
                 self._control.end()
             self.close()
-            self._check_unchanged()
+            self.check_unchanged(self._session)
             self.done = True
         return b"".join(pieces)[max(self._start - first, 0) :]
 
     def can_reopen(self) -> bool:
-        return self.entry.size - self._offset > SENDS_AHEAD
+        return self.entry.size - self.offset > SENDS_AHEAD
 
     def close(self) -> None:
-        self._control.break_off()
-
-    def _check_unchanged(self) -> None:
-        """Some servers remove a file once they have sent it, so a missing one is no change."""
-        live = self._live()
-        self.is_gone = live is None
-        if live and not live.same_version(self.entry):
-            raise self._session.store.changed(self.entry.path)
-
-    def _live(self) -> Entry | None:
-        return self._session.stat(self.entry.path, True)
+        self._control.abort_transfer()
 
 
 class _Writer(Writer):
@@ -167,7 +143,7 @@ class _Writer(Writer):
         try:
             self._data, _ = self._control.begin(f"{'APPE' if offset else 'STOR'} {self._name}")
         except ftplib.error_perm:
-            session.check_folder(parent(final))
+            session.check_exists(parent_of(final))
             raise
 
     def write(self, data: bytes) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from nbfileops.stores.errors import error
-from nbfileops.stores.pooled import machine
+from nbfileops.stores.servers import canonical_host
 
 _OCTAL = re.compile(r"[0-7]{1,4}")
 
@@ -38,11 +38,11 @@ class Site:
             )
         return found[1]
 
-    def namenodes(self, service: str, door: str) -> dict[str, str]:
+    def namenodes(self, service: str, interface: str) -> dict[str, str]:
         """A name service's host:port by NameNode id, for "rpc", "http" or "https"; or nothing."""
         for name in self._services():
             if name.lower() == service.lower():  # A URL's host has lost its case.
-                key = f"dfs.namenode.{door}-address.{name}"
+                key = f"dfs.namenode.{interface}-address.{name}"
                 ids = self.values.get(f"dfs.ha.namenodes.{name}", "").replace(",", " ").split()
                 keys = {each: f"{key}.{each}" for each in ids} or {"only": key}
                 return {each: self.values[key] for each, key in keys.items() if key in self.values}
@@ -51,14 +51,14 @@ class Site:
     def cluster_name(self, host: str) -> str:
         """The same text for a name service and for each of its NameNodes, by name or address.
 
-        Ports are left out, since each door has its own.
+        Ports are left out, since each interface has its own.
         """
         if self.namenodes(host, "rpc") or self.namenodes(host, "http"):
             return host.lower()
-        address = machine(host)
+        address = canonical_host(host)
         for name in self._services():
             servers = self.namenodes(name, "rpc") | self.namenodes(name, "http")
-            if address in (machine(host_of(server)) for server in servers.values()):
+            if address in (canonical_host(host_of(server)) for server in servers.values()):
                 return name.lower()
         return address
 

@@ -18,13 +18,14 @@ from nbfileops.stores.contract import (
     Upload,
     WriteOptions,
 )
-from nbfileops.stores.entries import EPOCH, Entry, weak_etag
+from nbfileops.stores.entries import EPOCH, Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop.site import Site, host_of
-from nbfileops.stores.pooled import STRANDED, parent
+from nbfileops.stores.paths import parent_of
+from nbfileops.stores.servers import STRANDED, make_entry
 from nbfileops.stores.staging import staged_path
 
-HELD = 1 << 20  # What an upload collects before it sends.
+BUFFERED = 1 << 20  # What an upload collects before it sends.
 _ABSENT = ("source_not_found", "folder_not_found", "not_a_folder")
 
 
@@ -37,9 +38,7 @@ class Status:
 
 def to_entry(path: str, is_folder: bool, size: int, millis: int) -> Entry:
     modified = EPOCH + timedelta(milliseconds=millis)
-    if is_folder:
-        return Entry(f"{path.removesuffix('/')}/" if path else "", 0, None, modified, "folder")
-    return Entry(path, size, weak_etag(size, modified), modified)
+    return make_entry(path, "folder" if is_folder else "file", size, modified)
 
 
 class Sink(ABC):
@@ -103,9 +102,8 @@ class HadoopStore(Store):
     def absolute(self, path: str) -> str:
         """The name that the NameNode knows."""
         name = path.removesuffix("/")
-        if set(name) & set(self.abilities.forbidden) or (
-            name and {"", ".", ".."} & set(name.split("/"))
-        ):
+        has_odd_part = name and {"", ".", ".."} & set(name.split("/"))
+        if has_odd_part or set(name) & set(self.abilities.forbidden):
             raise error(
                 "unsafe_name",
                 f"Hadoop does not allow the name {self.url(path)}: "
@@ -194,9 +192,8 @@ class HadoopStore(Store):
             raise self.not_a_folder(path) from None
 
     async def remove_folder(self, path: str) -> None:
-        if found := await self.status(path):
-            if found.entry.type != "folder":
-                raise self.not_a_folder(path)
+        with suppress(FileNotFoundError):
+            await self.folder_status(path)
             await self.ask_delete(path)
 
     async def rename(
@@ -218,7 +215,7 @@ class HadoopStore(Store):
             there = await self.stat(target)
             if there and (there.type == "folder" or not overwrite or source == target):
                 raise self.exists(target) from None
-            await self.folder_status(parent(target))
+            await self.folder_status(parent_of(target))
             if "encryption zone" in refusal.message or "nameservice" in refusal.message:
                 raise self.unsupported("rename across encryption zones or name services") from None
             raise
@@ -244,11 +241,11 @@ class _HadoopUpload(Upload):
         self._store, self._path, self._options = store, path, options
         self._staged = staged_path(path)
         self._sink: Sink | None = None
-        self._held = bytearray()
+        self._buffer = bytearray()
 
     async def write(self, data: bytes) -> None:
-        self._held += data
-        if len(self._held) >= HELD:
+        self._buffer += data
+        if len(self._buffer) >= BUFFERED:
             await self._flush()
 
     async def finish(self) -> Staged:
@@ -274,12 +271,12 @@ class _HadoopUpload(Upload):
     async def _flush(self) -> Sink:
         if self._sink is None:
             self._sink = self._store.sink(self._staged, await self._permission())
-        data, self._held = bytes(self._held), bytearray()
+        data, self._buffer = bytes(self._buffer), bytearray()
         try:
             await self._sink.write(data)
         except FileOpsError as refusal:
             if refusal.code in _ABSENT:
-                await self._store.folder_status(parent(self._path))
+                await self._store.folder_status(parent_of(self._path))
             raise
         return self._sink
 

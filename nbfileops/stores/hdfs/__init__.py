@@ -17,7 +17,7 @@ from nbfileops.stores.hadoop.site import Site, host_of, server_of
 from nbfileops.stores.hadoop.store import HadoopStore, Sink, Status, to_entry
 from nbfileops.stores.hdfs.channel import Channel, Fault
 from nbfileops.stores.hdfs.tokens import token_file
-from nbfileops.stores.pooled import user_name
+from nbfileops.stores.servers import user_name
 
 CHUNK = 4 << 20
 ROWS = 1000  # Entries in one reply of the worker, as in one of the NameNode.

@@ -5,20 +5,20 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fsspec.archive import AbstractArchiveFileSystem
 
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
-from nbfileops.stores.contract import Abilities, Removed, Upload, WriteOptions
-from nbfileops.stores.entries import Entry
+from nbfileops.stores.contract import Abilities
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.other import faults, protocols
 from nbfileops.stores.other.session import FsspecSession
-from nbfileops.stores.pool import Line, Pool
-from nbfileops.stores.pooled import PooledStore, unreachable
+from nbfileops.stores.pooled.pool import Pool, Slot
+from nbfileops.stores.pooled.store import PooledStore
 from nbfileops.stores.secrets import remember
+from nbfileops.stores.servers import unreachable
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class FsspecStore(PooledStore[FsspecSession]):
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         self.kind = protocols.filesystem_class(address.protocol)
         super().__init__(address, account, timeout)
-        self.pool = _WatchedPool(self.connect, SESSIONS)
+        self.pool = _TimedPool(self.connect, SESSIONS)
         self._is_web = self.kind.__module__.startswith("fsspec.implementations.http")
         self._can_change = protocols.can_change(self.kind)
         self.abilities = replace(self.abilities, rename=self._can_change)
@@ -52,68 +52,22 @@ class FsspecStore(PooledStore[FsspecSession]):
 
     def connect(self) -> FsspecSession:
         if not self._is_web:
-            return FsspecSession(self)
+            return FsspecSession(self, self.kind, self._settings)
         from nbfileops.stores.other.web import WebSession  # Only it needs aiohttp.
 
-        return WebSession(self)
+        return WebSession(self, self.kind, self._settings)
 
     def translate(self, path: str, fault: Exception) -> FileOpsError:
         return faults.translate(self, path, fault)
 
-    def options(self, path: str) -> dict[str, Any]:
-        """The storage options for a path: what its URL says, and the account's settings."""
-        in_url = self.kind._get_kwargs_from_urls(self.url(path))
-        server, own_server = (each.partition("/")[0].lower() for each in (path, self.account.path))
-        if (self._is_web or "host" in in_url) and own_server not in ("", server):
-            raise error(
-                "bad_account",
-                f"The account {self.account.name} is for {self.account.url}, "
-                f"not for {self.url(server)}. Choose another.",
-            )
-        return {**in_url, **self._settings}
-
-    def make_system(self, options: Mapping[str, Any]) -> Any:
-        try:
-            return self.kind(**{**options, "skip_instance_cache": True})
-        except (ConnectionError, TimeoutError, PermissionError):
-            raise
-        except Exception as fault:  # A missing archive is not a missing file in it.
-            raise error(
-                "bad_account",
-                f"Cannot open {self.address.root}: {faults.first_line(fault)}. "
-                "Check the account's settings, which are the protocol's storage options.",
-            ) from None
-
-    async def write(self, path: str, options: WriteOptions) -> Upload:
-        self._check_changeable()
-        return await super().write(path, options)
-
-    async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
-        self._check_changeable()
-        return await super().remove(path, expected=expected)
-
-    async def rename(
-        self, source: str, target: str, *, overwrite: bool, expected: Entry | None = None
-    ) -> None:
-        self._check_changeable()
-        await super().rename(source, target, overwrite=overwrite, expected=expected)
-
-    async def make_folder(self, path: str) -> None:
-        self._check_changeable()
-        await super().make_folder(path)
-
-    async def remove_folder(self, path: str) -> None:
-        self._check_changeable()
-        await super().remove_folder(path)
-
     async def identity(self, path: str) -> str:
         """Without the account's settings, apart from an archive's file."""
-        host = self.kind._get_kwargs_from_urls(self.url(path)).get("host", "")
-        parts = filter(None, self.kind._strip_protocol(self.url(path)).split("/"))
+        host = protocols.options_in(self.kind, self.url(path)).get("host", "")
+        parts = filter(None, protocols.name_in(self.kind, self.url(path)).split("/"))
         place = "/".join([f"{host}{self._settings.get('fo', '')}", *parts])
         return f"{self.kind.__name__}://{place}{'/' if not path or path.endswith('/') else ''}"
 
-    def _check_changeable(self) -> None:
+    def check_changeable(self, path: str) -> None:
         if not self._can_change:
             raise error(
                 "read_only",
@@ -122,14 +76,14 @@ class FsspecStore(PooledStore[FsspecSession]):
             )
 
 
-class _WatchedPool(Pool[FsspecSession]):
+class _TimedPool(Pool[FsspecSession]):
     """fsspec has no common timeout, so a call that overruns is left behind on its thread."""
 
-    async def call(self, line: Line[FsspecSession], action: Callable[[FsspecSession], T]) -> T:
-        session = line.connection
+    async def call(self, slot: Slot[FsspecSession], action: Callable[[FsspecSession], T]) -> T:
+        session = slot.connection
         store = session.store
         session.deadline = time.monotonic() + store.timeout
-        work = asyncio.ensure_future(super().call(line, action))
+        work = asyncio.ensure_future(super().call(slot, action))
         try:
             while not work.done():
                 if (left := session.deadline - time.monotonic()) <= 0:
@@ -137,7 +91,7 @@ class _WatchedPool(Pool[FsspecSession]):
                 await asyncio.wait([work], timeout=min(left, store.timeout))
         except BaseException:
             if not work.done() or not work.exception():  # A failed call has given it up itself.
-                self.discard(line)
+                self.discard(slot)
             work.cancel()
             raise
         return work.result()

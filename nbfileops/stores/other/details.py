@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
+from nbfileops.stores.servers import make_entry
 
 _TIMES = ("mtime", "lastmodified", "modified", "modificationtime", "updated", "datetime", "created")
 _TOO_MANY_SECONDS = 1e11  # The year 5138: a larger number counts milliseconds.
@@ -17,7 +18,7 @@ def to_entry(path: str, details: Mapping[str, Any]) -> Entry:
     modified = next(filter(None, (_time(fields.get(name)) for name in _TIMES)), None)
     is_link = fields.get("islink") or fields.get("type") == "link"
     if fields.get("type") == "directory" and not is_link:
-        return Entry(f"{path.removesuffix('/')}/" if path else "", 0, None, modified, "folder")
+        return make_entry(path, "folder", 0, modified)
     size = int(fields.get("size") or 0)
     etag = str(fields.get("etag") or "").replace('"', "") or weak_etag(size, modified)
     return Entry(path.removesuffix("/"), size, etag, modified, "link" if is_link else "file")

@@ -5,24 +5,25 @@ import ssl
 
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.pooled import unreachable
+from nbfileops.stores.servers import unreachable
 
 _GONE = (404, 410)
 
 
-def hidden_fault(absence: Exception) -> Exception | None:
+def real_cause(absence: Exception) -> Exception | None:
     """What really went wrong, where a library reports any fault as a missing file."""
     cause = absence.__cause__
     if isinstance(cause, FileNotFoundError | NotADirectoryError):
-        return hidden_fault(cause)
+        return real_cause(cause)
     if status := _http_status(cause):
         return cause if status not in _GONE and isinstance(cause, Exception) else None
-    return cause if isinstance(cause, Exception) and _is_network(cause) else None
+    is_network = isinstance(cause, OSError) or _is_http_client(cause)
+    return cause if is_network and isinstance(cause, Exception) else None
 
 
 def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
     if isinstance(fault, FileNotFoundError):
-        fault = hidden_fault(fault) or fault
+        fault = real_cause(fault) or fault
     url, status = store.url(path), _http_status(fault)
     number = getattr(fault, "errno", None)
     if isinstance(fault, FileNotFoundError | IsADirectoryError) or status in _GONE:
@@ -58,11 +59,7 @@ def first_line(fault: Exception) -> str:
     return str(fault).strip().partition("\n")[0].rstrip(".")[:300] or type(fault).__name__
 
 
-def _is_network(fault: Exception) -> bool:
-    return isinstance(fault, OSError) or _is_http_client(fault)
-
-
-def _is_http_client(fault: Exception) -> bool:
+def _is_http_client(fault: object) -> bool:
     return type(fault).__module__.startswith(("aiohttp", "requests", "httpx"))
 
 

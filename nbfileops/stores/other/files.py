@@ -1,37 +1,41 @@
 """Reads and writes one file of an fsspec file system."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
 
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import error
-from nbfileops.stores.pooled import CHUNK, Reader, Writer
+from nbfileops.stores.pooled.session import CHUNK, Reader, Session, Writer
 
-if TYPE_CHECKING:
-    from nbfileops.stores.other.session import FsspecSession
+Timed = Callable[[int], AbstractContextManager[None]]  # Limits a call that carries so many bytes.
 
 
 class FsspecReader(Reader):
     def __init__(
-        self, session: "FsspecSession", entry: Entry, start: int, length: int | None
+        self,
+        session: Session,
+        entry: Entry,
+        start: int,
+        length: int | None,
+        open_at: Callable[[str, int], Any],
+        timed: Timed,
     ) -> None:
-        self._session, self.entry, self._offset = session, entry, start
-        self._end = entry.size if length is None else min(entry.size, start + length)
+        super().__init__(entry, start, length)
+        self._session, self._open_at, self._timed = session, open_at, timed
         self._file: Any = None
 
     def read(self) -> bytes:
         session, path = self._session, self.entry.path
-        wanted = max(0, min(4 * CHUNK, self._end - self._offset))
+        wanted = max(0, min(4 * CHUNK, self.end - self.offset))
         data = self._take(wanted) if wanted else b""
-        self._offset += len(data)
-        if not data or self._offset >= self._end:
+        self.offset += len(data)
+        if not data or self.offset >= self.end:
             # Some give a size that is stale, or none, and the file must not be cut to it.
-            is_longer = self._offset == self.entry.size and self._take(1)
+            is_longer = self.offset == self.entry.size and self._take(1)
             self.close()
-            now = session.stat(path, True)
-            all_came = self._offset >= self._end  # They may be all that is left of the file.
-            if not (now.same_version(self.entry) if now else all_came):
-                raise session.store.changed(path)
-            if is_longer or (wanted and self._offset != self._end):
+            self.check_unchanged(session)
+            if is_longer or (wanted and self.offset != self.end):
                 message = f"{session.store.url(path)} is not as long as its store says. Try again."
                 raise error("store_error", message, passing=True)
             self.done = True
@@ -43,29 +47,27 @@ class FsspecReader(Reader):
             file.close()
 
     def _take(self, count: int) -> bytes:
-        self._file = self._file or self._session.open_to_read(self.entry.path, self._offset)
-        with self._session.calling(count):
+        self._file = self._file or self._open_at(self.entry.path, self.offset)
+        with self._timed(count):
             data: bytes = self._file.read(count)
         return data
 
 
 class FsspecWriter(Writer):
-    def __init__(self, session: "FsspecSession", path: str) -> None:
-        self._session, self._path, self._size = session, path, 0
-        system, name = session.locate(path)
-        with session.calling():
-            self._file = system.open(name, "wb")
+    def __init__(self, session: Session, path: str, file: Any, timed: Timed) -> None:
+        self._session, self._path, self._file, self._timed = session, path, file, timed
+        self._size = 0
 
     def write(self, data: bytes) -> None:
         self._size += len(data)
-        with self._session.calling(self._size):
+        with self._timed(self._size):
             self._file.write(data)
 
     def finish(self) -> int:
         self.close()
-        stored = self._session.stat(self._path, False)
+        stored = self._session.stat(self._path)
         return self._session.store.check_version(self._path, stored, None).size
 
     def close(self) -> None:
-        with self._session.calling(self._size):  # Some send nothing before this.
+        with self._timed(self._size):  # Some send nothing before this.
             self._file.close()

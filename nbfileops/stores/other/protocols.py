@@ -78,6 +78,15 @@ def check_inner_stores(account: str | None, options: Mapping[str, Any]) -> None:
             )
 
 
+# fsspec names these two hooks as private, but documents them, and each protocol overrides them.
+def name_in(kind: Any, url: str) -> str:
+    return str(kind._strip_protocol(url))
+
+
+def options_in(kind: Any, url: str) -> dict[str, Any]:
+    return dict(kind._get_kwargs_from_urls(url))
+
+
 def has(kind: Any, *methods: str) -> bool:
     """Whether the class has its own version of one of these, rather than fsspec's default."""
     defaults = AsyncFileSystem.__mro__

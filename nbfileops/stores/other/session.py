@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from glob import has_magic
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fsspec.archive import AbstractArchiveFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
@@ -17,14 +17,11 @@ from nbfileops.stores.contract import ListQuery, Page, WriteOptions
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import error
 from nbfileops.stores.other.details import to_entry
-from nbfileops.stores.other.faults import hidden_fault
+from nbfileops.stores.other.faults import first_line, real_cause
 from nbfileops.stores.other.files import FsspecReader, FsspecWriter
-from nbfileops.stores.other.protocols import has, has_single_remove
-from nbfileops.stores.pooled import Reader, Session, Writer
+from nbfileops.stores.other.protocols import has, has_single_remove, name_in, options_in
+from nbfileops.stores.pooled.session import BlockingStore, Reader, Session, Writer
 from nbfileops.stores.process import in_forked_child
-
-if TYPE_CHECKING:
-    from nbfileops.stores.other import FsspecStore
 
 SLOWEST = 200_000  # Bytes a second that a call which carries data is given, beyond the timeout.
 _CHAINED = re.compile(r"::[A-Za-z][\w+.-]+://")
@@ -40,21 +37,24 @@ in_forked_child(_renew_lock)
 
 
 class FsspecSession(Session):
-    def __init__(self, store: "FsspecStore") -> None:
-        self.store = store
+    paths_have_hosts = False
+
+    def __init__(self, store: BlockingStore, kind: Any, settings: Mapping[str, Any]) -> None:
+        super().__init__(store)
+        self.kind, self._settings = kind, settings
         self.deadline = 0.0  # Of the library call under way, by the monotonic clock.
         self._system: Any = None
         self._made_for: object = None
         self._top = ""  # What stands before each name.
         self._closed = False
-        self._in_memory = issubclass(store.kind, MemoryFileSystem)
+        self._in_memory = issubclass(kind, MemoryFileSystem)
 
     def close(self) -> None:
         """fsspec has no way to hang up, so a call that was given up is only kept from going on."""
         self._closed, self._system = True, None
 
     @contextmanager
-    def calling(self, size: int = 0) -> Iterator[None]:
+    def timed(self, size: int = 0) -> Iterator[None]:
         if self._closed:
             raise ConnectionAbortedError
         self.deadline = time.monotonic() + self.store.timeout + size / SLOWEST
@@ -70,16 +70,16 @@ class FsspecSession(Session):
                 "URLs chained with :: would get round the checks that keep files safe. "
                 "Name the store itself; for an archive, add an account whose fo is the local file.",
             )
-        name: str = self.store.kind._strip_protocol(url)
+        name = name_in(self.kind, url)
         # The first part may be a host. The rest must come through, not cut at a # or a ?.
         if {".", ".."} & set(parts) or not name.rstrip("/").endswith("/".join(parts[1:])):
             raise error("unsafe_name", f"The library would take {url} for another name.")
         return name
 
     def locate(self, path: str) -> tuple[Any, str]:
-        name, options = self.name_of(path), self.store.options(path)
+        name, options = self.name_of(path), self.options(path)
         made_for = repr(options), _version_of(options.get("fo"))
-        with self.calling():
+        with self.timed():
             if self._system is None or made_for != self._made_for:
                 self._system, self._made_for = self.make_system(options), made_for
                 self._top = _top_of(self._system)
@@ -88,13 +88,34 @@ class FsspecSession(Session):
             system.dircache.clear()
         return system, self._top + name
 
+    def options(self, path: str) -> dict[str, Any]:
+        """The storage options for a path: what its URL says, and the account's settings."""
+        in_url, account = options_in(self.kind, self.store.url(path)), self.store.account
+        server, own_server = (each.partition("/")[0].lower() for each in (path, account.path))
+        if (self.paths_have_hosts or "host" in in_url) and own_server not in ("", server):
+            raise error(
+                "bad_account",
+                f"The account {account.name} is for {account.url}, "
+                f"not for {self.store.url(server)}. Choose another.",
+            )
+        return {**in_url, **self._settings}
+
     def make_system(self, options: Mapping[str, Any]) -> Any:
-        return self.store.make_system(options)
+        try:
+            return self.kind(**{**options, "skip_instance_cache": True})
+        except (ConnectionError, TimeoutError, PermissionError):
+            raise
+        except Exception as fault:  # A missing archive is not a missing file in it.
+            raise error(
+                "bad_account",
+                f"Cannot open {self.store.address.root}: {first_line(fault)}. "
+                "Check the account's settings, which are the protocol's storage options.",
+            ) from None
 
     def scan(self, query: ListQuery) -> Page:
         folder = query.folder
         system, name = self.locate(folder)
-        with self.calling():
+        with self.timed():
             listed = system.ls(name, detail=True)
         lost = _unreachable(system, name)
         children = [
@@ -102,12 +123,8 @@ class FsspecSession(Session):
             for each in listed
             if each["name"].strip("/") != name.strip("/") and each["name"] not in lost
         ]
-        if not children:  # Many list a missing folder as empty, and a file as itself.
-            found = self.stat(folder.removesuffix("/"), True)
-            if found is None and folder:
-                raise self.store.not_found(folder)
-            if found and found.type == "file":
-                raise self.store.not_a_folder(folder)
+        if folder and not children:  # Many list a missing folder as empty, and a file as itself.
+            self.check_folder(folder)
         entries, failures = {}, []
         for member, rest in lost.items():
             message = f"No URL names {member!r} in this archive. Unpack it with another tool."
@@ -122,28 +139,28 @@ class FsspecSession(Session):
                 entries[entry.path] = entry
         return Page(to_batch(list(entries.values())), None, failures)
 
-    def stat(self, path: str, follow_links: bool) -> Entry | None:
+    def describe(self, path: str, follow_links: bool) -> Entry | None:
+        if (details := self.details(path)) is None:
+            return None
+        return to_entry(path, {**details, "islink": False} if follow_links else details)
+
+    def details(self, path: str) -> dict[str, Any] | None:
         system, name = self.locate(path)
         try:
-            with self.calling():
-                details = system.info(name)
+            with self.timed():
+                return dict(system.info(name))
         except (FileNotFoundError, NotADirectoryError) as absence:
-            if (cause := hidden_fault(absence)) is None:
+            if (cause := real_cause(absence)) is None:
                 return None
             raise cause from None
-        wants_folder = not path or path.endswith("/")
-        entry = to_entry(
-            path, {**details, "islink": False} if follow_links or wants_folder else details
-        )
-        return entry if entry.type == "folder" or not wants_folder else None
 
     def reader(self, path: str, expected: Entry | None, start: int, length: int | None) -> Reader:
         entry = self.store.check_version(path, self.stat(path, True), expected)
-        return FsspecReader(self, entry, start, length)
+        return FsspecReader(self, entry, start, length, self.open_to_read, self.timed)
 
     def open_to_read(self, path: str, offset: int) -> Any:
         system, name = self.locate(path)
-        with self.calling():
+        with self.timed():
             # memory:// gives every reader the same object, position and all.
             file = BytesIO(system.cat_file(name)) if self._in_memory else system.open(name, "rb")
             if offset:
@@ -155,32 +172,29 @@ class FsspecSession(Session):
             message = f"The upload of {self.store.url(final)} broke off. Try again."
             raise error("store_error", message, passing=True)
         self.name_of(final)
-        return FsspecWriter(self, staged)
+        system, name = self.locate(staged)
+        with self.timed():
+            return FsspecWriter(self, staged, system.open(name, "wb"), self.timed)
 
     def publish(self, source: str, target: str, overwrite: bool) -> None:
         """Libraries differ on a target that exists: some replace it, some move into it."""
-        if self.store.options(source) != self.store.options(target):
+        if self.options(source) != self.options(target):
             raise self.store.unsupported("rename from one server to another")
         with _MEMORY if self._in_memory else nullcontext():
-            there = self.stat(target, False)
-            if there and not self.stat(source, False):  # Another program was quicker.
-                raise self.store.not_found(source)
-            if there is None:
+            if not self.must_replace(source, target, overwrite):
                 self._move(source, target)
-            elif overwrite and there.type != "folder":
-                if self.name_of(source) == self.name_of(target):
-                    raise error("same_file", f"{self.store.url(source)} is its own target.")
-                self.replace_in_steps(source, target)
+            elif self.name_of(source) == self.name_of(target):
+                raise error("same_file", f"{self.store.url(source)} is its own target.")
             else:
-                raise self.store.exists(target)
+                self.replace_in_steps(source, target)
 
     def unlink(self, path: str) -> None:
         system, name = self.locate(path)
-        single = has_single_remove(self.store.kind)
+        single = has_single_remove(self.kind)
         if not single:
             self._check_no_pattern(path, "remove")
         self.changing = True
-        with self.calling():
+        with self.timed():
             if single:
                 system.rm_file(name)
             else:
@@ -188,38 +202,38 @@ class FsspecSession(Session):
 
     def mkdir(self, path: str) -> None:
         system, name = self.locate(path)
-        with self.calling():
+        with self.timed():
             system.mkdir(name, create_parents=False)
 
     def rmdir(self, path: str) -> None:
         system, name = self.locate(path)
-        with self.calling():
+        with self.timed():
             system.rmdir(name)
 
     def _move(self, source: str, target: str) -> None:
-        kind, new = self.store.kind, self.name_of(target)
-        before = self.store.check_version(source, self.stat(source, False), None)
+        kind, new = self.kind, self.name_of(target)
+        before = self.store.check_version(source, self.stat(source), None)
         system, old = self.locate(source)
         if has(kind, "mv") and not (has_magic(source) and has(kind, "cp_file", "_cp_file")):
             self._check_no_pattern(source, "rename")
             self.changing = True
-            with self.calling(before.size):
+            with self.timed(before.size):
                 system.mv(old, new)
             return
         if not has_single_remove(kind):
             self._check_no_pattern(source, "rename")
         self.changing = True
         try:
-            with self.calling(before.size):
+            with self.timed(before.size):
                 system.cp_file(old, new)
-            copy = self.stat(target, False)
-            self.store.check_version(source, self.stat(source, False), before)
+            copy = self.stat(target)
+            self.store.check_version(source, self.stat(source), before)
             if copy is None or copy.size != before.size:
                 message = f"The store's copy to {self.store.url(target)} is incomplete. Try again."
                 raise error("verification_failed", message)
         except Exception:
             with suppress(Exception):
-                if self.stat(source, False):  # Else the copy is all there is.
+                if self.stat(source):  # Else the copy is all there is.
                     self.unlink(target)
             raise
         self.unlink(source)

@@ -15,14 +15,14 @@ from nbfileops.stores.contract import ListQuery, Page
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.other.details import to_entry
-from nbfileops.stores.other.faults import hidden_fault
 from nbfileops.stores.other.session import FsspecSession
-from nbfileops.stores.pooled import CHUNK
+from nbfileops.stores.pooled.session import CHUNK
 
 _HARMLESS = {"accept", "user-agent"}
 
 
 class WebSession(FsspecSession):
+    paths_have_hosts = True
     _asked: URL  # What the call under way is about.
 
     def name_of(self, path: str) -> str:
@@ -47,17 +47,16 @@ class WebSession(FsspecSession):
         if private:
             client["middlewares"] = (*client.get("middlewares", ()), keep_private)
         # Its own limit is five minutes for a whole download, however well that goes.
-        patience = self.store.timeout
-        client.setdefault("timeout", aiohttp.ClientTimeout(connect=patience, sock_read=patience))
+        timeout = self.store.timeout
+        client.setdefault("timeout", aiohttp.ClientTimeout(connect=timeout, sock_read=timeout))
         return super().make_system({**options, "client_kwargs": client})
 
     def scan(self, query: ListQuery) -> Page:
         folder = query.folder
-        if not self.stat(folder, True):
-            is_file = self.stat(folder.removesuffix("/"), True)
-            raise (self.store.not_a_folder if is_file else self.store.not_found)(folder)
+        if not self.stat(folder):
+            self.check_folder(folder)
         system, url = self.locate(folder)
-        with self.calling():
+        with self.timed():
             page = system.cat_file(url).decode(errors="replace")
         entries, failures = {}, []
         for name in sorted(_Index(url, page).names):
@@ -76,25 +75,16 @@ class WebSession(FsspecSession):
                     failures.append((path, failure))
         return Page(to_batch(list(entries.values())), None, failures)
 
-    def stat(self, path: str, follow_links: bool) -> Entry | None:
-        if not path:
+    def describe(self, path: str, follow_links: bool) -> Entry | None:
+        if not path or (details := self.details(path)) is None:
             return None
-        system, url = self.locate(path)
-        try:
-            with self.calling():
-                details = system.info(url)
-        except FileNotFoundError as absence:
-            if (cause := hidden_fault(absence)) is None:
-                return None
-            raise cause from None
         is_page = details.get("mimetype") in (None, "text/html")
-        found = urlsplit(details.get("url", url))
+        found = urlsplit(details.get("url", path))  # After redirects.
         ends_as_folder = found.path.endswith("/") and "?" not in path
         if is_page and (path.endswith("/") or ends_as_folder):
             return Entry(f"{path.removesuffix('/')}/", type="folder")
-        if path.endswith("/"):
-            return None
-        if not details["size"]:  # What is made on request is often said to have size 0.
+        # What is made on request is often said to have size 0.
+        if not details["size"] and not path.endswith("/"):
             details["size"] = self._skip(self.open_to_read(path, 0), None)
         return to_entry(path, details)
 
@@ -102,7 +92,7 @@ class WebSession(FsspecSession):
         """From the start it is one request, which also works where ranges do not."""
         system, url = self.locate(path)
         if offset:
-            with self.calling():
+            with self.timed():
                 file = system.open(url, "rb", cache_type="none")
                 try:
                     file.seek(offset)
@@ -112,7 +102,7 @@ class WebSession(FsspecSession):
                     file.close()
                 else:
                     return file
-        with self.calling():
+        with self.timed():
             file = system.open(url, "rb", block_size=0, size=1)  # A size spares it a look.
         self._skip(file, offset)
         return file
@@ -121,7 +111,7 @@ class WebSession(FsspecSession):
         """Read past that many bytes, or all."""
         done = 0
         while count is None or done < count:
-            with self.calling():
+            with self.timed():
                 data = file.read(CHUNK if count is None else min(CHUNK, count - done))
             if not data:
                 file.close()

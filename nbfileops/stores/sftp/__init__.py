@@ -8,10 +8,12 @@ from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Abilities
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.pooled import PooledStore, machine, unreachable
-from nbfileops.stores.sftp.links import CHANNELS, CONNECTIONS, Links
+from nbfileops.stores.paths import folder_of
+from nbfileops.stores.pooled.store import PooledStore
+from nbfileops.stores.servers import canonical_host, unreachable
+from nbfileops.stores.sftp.connections import CHANNELS, CONNECTIONS, SshConnections
+from nbfileops.stores.sftp.protocol import Code, StatusError
 from nbfileops.stores.sftp.session import SftpSession
-from nbfileops.stores.sftp.wire import Code, StatusError
 
 
 class SftpStore(PooledStore[SftpSession]):
@@ -25,25 +27,25 @@ class SftpStore(PooledStore[SftpSession]):
     )
 
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
-        self._links = Links(address, account, timeout)
+        self._connections = SshConnections(address, account, timeout)
         super().__init__(address, account, timeout)
 
     def limit(self) -> int:
-        return self._links.limit * CHANNELS
+        return self._connections.limit * CHANNELS
 
     def connect(self) -> SftpSession:
-        link, wire = self._links.open()
-        return SftpSession(self, link, wire)
+        ssh, client = self._connections.open()
+        return SftpSession(self, ssh, client)
 
     async def identity(self, path: str) -> str:
-        folder, slash, name = path.rpartition("/")
-        link, real = await self.call(
-            path, lambda session: (session.link, session.real_folder(folder + slash))
+        folder, name = folder_of(path), path.rpartition("/")[2]
+        ssh, real = await self.call(path, lambda each: (each.ssh, each.real_folder(folder)))
+        host = ssh.host
+        server = (
+            host.name if host.is_proxied else await asyncio.to_thread(canonical_host, host.name)
         )
-        host = link.host
-        server = host.name if host.is_proxied else await asyncio.to_thread(machine, host.name)
         spelled = f"sftp://{server}:{host.port}{real}{name}"
-        return spelled.casefold() if link.is_windows else spelled
+        return spelled.casefold() if ssh.is_windows else spelled
 
     def translate(self, path: str, fault: Exception) -> FileOpsError:
         if isinstance(fault, OSError | EOFError | SSHException):

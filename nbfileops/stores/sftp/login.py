@@ -1,19 +1,17 @@
 """Logs in with what the account names, or else with what `ssh` would try."""
 
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from io import StringIO
 from pathlib import Path
-from typing import Any
 
 import paramiko
 from paramiko import Agent, AuthenticationException, BadAuthenticationType, PKey, SSHException
 
 from nbfileops.stores.errors import DeniedError, FileOpsError, error
 from nbfileops.stores.prompts import Question, ask
-from nbfileops.stores.sftp.transport import Transport
+from nbfileops.stores.sftp.transport import TimedAgent, Transport
 
 _BY_PASSWORD = {"password", "keyboard-interactive"}
 
@@ -30,7 +28,7 @@ class Login:
 
     def __call__(self, transport: Transport) -> None:
         attempt = _Attempt(transport)
-        with closing(_Agent(transport.timeout)) as agent:
+        with closing(TimedAgent(transport.timeout)) as agent:
             for offer in self._offers(attempt, agent):
                 name = "password" if isinstance(offer, str) else offer.get_base64()
                 if name in attempt.tried:
@@ -184,20 +182,6 @@ class _Attempt:
                 f"Check the user name, and give nbfileops.add_account the right {settings}."
             )
         return error("login_failed", message)
-
-
-class _Agent(Agent):
-    """One that does not answer, such as that of an SSH session long gone, holds no keys."""
-
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        with suppress(SSHException, OSError):
-            super().__init__()
-
-    def _connect(self, conn: Any) -> None:
-        if isinstance(conn, socket.socket):
-            conn.settimeout(self._timeout)
-        super()._connect(conn)  # type: ignore[misc]
 
 
 def _parse(text: str, passphrase: str | None) -> PKey | None:

@@ -1,4 +1,8 @@
-"""One SSH connection, up to the point where the server has proved who it is."""
+"""One SSH connection, up to the point where the server has proved who it is.
+
+All use of paramiko's private names is here. It has no public way to limit the wait for an agent,
+to show what a server offered, or to ask for the login service once and with a timeout.
+"""
 
 import logging
 import os
@@ -66,14 +70,14 @@ class Socket:
         self._socket.close()
 
 
-class Command(Socket):
-    """A ProxyCommand, run by the shell as OpenSSH runs it."""
+class ProxyCommand(Socket):
+    """It is run by the shell as OpenSSH runs it."""
 
     def __init__(self, command: str, timeout: float) -> None:
         ours, theirs = socket.socketpair()
         super().__init__(ours, timeout)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self.complaint = ""
+        self.stderr_text = ""
         with theirs:
             pipe = theirs.fileno()
             # In a session of its own, so that a kernel's interrupt does not end it.
@@ -91,10 +95,24 @@ class Command(Socket):
             return
         with suppress(ValueError), self._errors:  # It is closed already.
             self._errors.seek(0)
-            self.complaint = self._errors.read(300).decode(errors="replace").strip()
+            self.stderr_text = self._errors.read(300).decode(errors="replace").strip()
         super().close()
         self._process.kill()
         self._process.wait()
+
+
+class TimedAgent(paramiko.Agent):
+    """An SSH agent that does not answer, as after its session has ended, holds no keys."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        with suppress(paramiko.SSHException, OSError):
+            super().__init__()
+
+    def _connect(self, conn: Any) -> None:
+        if isinstance(conn, socket.socket):
+            conn.settimeout(self._timeout)
+        super()._connect(conn)  # type: ignore[misc]
 
 
 class Transport(paramiko.Transport):
@@ -102,7 +120,7 @@ class Transport(paramiko.Transport):
     _has_service = False
 
     def __init__(self, host: Host, jump: "Transport | None", timeout: float) -> None:
-        super().__init__(_reach(host, jump, timeout))
+        super().__init__(_open_socket(host, jump, timeout))
         self.host, self.jump, self.timeout = host, jump, timeout
         self.set_log_channel(LOG)
         # The handshake as a whole has a limit, in `handshake`.
@@ -182,8 +200,8 @@ class Transport(paramiko.Transport):
 
     def _no_handshake(self, fault: Exception) -> FileOpsError:
         self.close()
-        if isinstance(self.sock, Command) and self.sock.complaint:
-            said = self.sock.complaint.splitlines()[-1]
+        if isinstance(self.sock, ProxyCommand) and self.sock.stderr_text:
+            said = self.sock.stderr_text.splitlines()[-1]
             message = f"The ProxyCommand for {self.host} failed: {said}. Check ~/.ssh/config."
         elif not self.remote_version:
             message = f"{self.host} gave no SSH greeting. Check the port, or try again later."
@@ -192,7 +210,7 @@ class Transport(paramiko.Transport):
         return error("connection_failed", message, passing=True)
 
 
-def _reach(host: Host, jump: Transport | None, timeout: float) -> Any:
+def _open_socket(host: Host, jump: Transport | None, timeout: float) -> Any:
     if jump:
         try:
             return jump.open_channel(
@@ -205,7 +223,7 @@ def _reach(host: Host, jump: Transport | None, timeout: float) -> Any:
                 passing=True,
             ) from None
     if host.proxy_command:
-        return Command(host.proxy_command, timeout)
+        return ProxyCommand(host.proxy_command, timeout)
     sock = socket.create_connection((host.name, host.port), timeout)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return Socket(sock, timeout)

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from fsspec.config import conf
-from smbclient import register_session
-from smbclient._pool import get_smb_tree
-from smbprotocol.tree import TreeConnect
 
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import DEFAULT_PORTS, Address
@@ -16,10 +14,12 @@ from nbfileops.stores.contract import Abilities, Removed, Upload, WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.local import WINDOWS_FORBIDDEN
-from nbfileops.stores.pool import Line
-from nbfileops.stores.pooled import PooledStore, machine, parent, user_name
+from nbfileops.stores.paths import folder_of
+from nbfileops.stores.pooled.pool import Slot
+from nbfileops.stores.pooled.store import PooledStore
 from nbfileops.stores.prompts import Question, ask
 from nbfileops.stores.secrets import remember
+from nbfileops.stores.servers import canonical_host, user_name
 from nbfileops.stores.smb import faults, names
 from nbfileops.stores.smb.connections import Connections
 from nbfileops.stores.smb.session import SmbSession
@@ -46,7 +46,7 @@ class SmbStore(PooledStore[SmbSession]):
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         super().__init__(address, account, timeout)
         self._typed_password: str | None = None
-        self._claims: dict[int, tuple[Line[SmbSession], Any]] = {}  # Open files, by entry's id.
+        self._claims: dict[int, tuple[Slot[SmbSession], Any]] = {}  # Open files, by entry's id.
 
     @property
     def port(self) -> int:
@@ -59,17 +59,8 @@ class SmbStore(PooledStore[SmbSession]):
         login = {"username": username, "password": password, "port": self.port}
         # Signing is also what stops a server from letting an unknown user in as its guest.
         connections = Connections(self.timeout, signed)
-        unc = f"\\\\{host}\\{share}"
-
-        def log_in() -> None:
-            if signed:
-                get_smb_tree(unc, connection_cache=connections, **login)
-            else:  # A guest has no key with which to verify the negotiation.
-                session = register_session(host, connection_cache=connections, **login)
-                TreeConnect(session, unc).connect(require_secure_negotiate=False)
-
         try:
-            self.attempt("", log_in)
+            self.attempt("", lambda: connections.log_in(host, share, login))
         except FileOpsError as refusal:
             connections.close()
             if refusal.code == "login_failed":
@@ -86,54 +77,44 @@ class SmbStore(PooledStore[SmbSession]):
         names.check(self.address.root, path, new=True)
         return await super().write(path, options)
 
-    async def make_folder(self, path: str) -> None:
-        names.check(self.address.root, path)  # Before any of its parents is made.
-        await super().make_folder(path)
+    def check_changeable(self, path: str) -> None:
+        names.check(self.address.root, path)  # Before any parent of a new folder is made.
 
     @asynccontextmanager
     async def claim(self, entry: Entry) -> AsyncIterator[None]:
         """The file stays open on a connection that meanwhile serves other calls."""
         opening = self.guarded(entry.path, lambda session: session.claim(entry.path, entry))
-        line, file = self._claims[id(entry)] = await _when_free(lambda: self.pool.begin(opening))
-        self.pool.release(line)
+        slot, file = self._claims[id(entry)] = await _when_free(lambda: self.pool.begin(opening))
+        self.pool.release(slot)
         try:
             yield
         finally:
             if self._claims.pop(id(entry), None):
                 with suppress(FileOpsError):
-                    await self._on_line(line, entry.path, lambda _: file.close())
+                    await self.pool.run_on(slot, self.guarded(entry.path, lambda _: file.close()))
 
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
-        if claim := self._claims.pop(id(expected), None):
-            line, file = claim
-            await self._on_line(line, path, lambda session: session.unlink_claimed(path, file))
-        else:
-            await _when_free(
-                lambda: self.call(path, lambda session: session.unlink(path, expected))
-            )
+        if not (claim := self._claims.pop(id(expected), None)):
+            return await _when_free(partial(super().remove, path, expected=expected))
+        slot, file = claim
+        removal = self.guarded(path, lambda session: session.remove_claimed(path, file))
+        await self.pool.run_on(slot, removal)
         return Removed()
-
-    async def _on_line(
-        self, line: Line[SmbSession], path: str, action: Callable[[SmbSession], None]
-    ) -> None:
-        await self.pool.visit(line, self.guarded(path, action))
 
     async def rename(
         self, source: str, target: str, *, overwrite: bool, expected: Entry | None = None
     ) -> None:
-        def rename(session: SmbSession) -> None:
-            session.publish(source, target, overwrite, expected)
-
-        await _when_free(lambda: self.publish(source, rename))
+        rename = partial(super().rename, source, target, overwrite=overwrite, expected=expected)
+        await _when_free(rename)
 
     async def identity(self, path: str) -> str:
-        folder = path if path.endswith("/") else parent(path)
+        folder = folder_of(path)
 
         def locate(session: SmbSession) -> str:
             host, place = session.locate(folder)
-            return f"smb://{machine(host)}:{self.port}/{place}{path.removeprefix(folder)}".lower()
+            return f"smb://{canonical_host(host)}:{self.port}/{place}"
 
-        return await self.call(folder, locate)
+        return (await self.call(folder, locate) + path.removeprefix(folder)).lower()
 
     def _credentials(self) -> tuple[str | None, str | None]:
         """Without a username, the library uses the Kerberos ticket or the Windows login."""
@@ -143,10 +124,8 @@ class SmbStore(PooledStore[SmbSession]):
         user = user_name(address, account) or None
         password = address.password or account.get("password")
         configured = conf.get("smb", {})
-        if configured.get("host", address.host) == address.host and user in (
-            None,
-            configured.get("username"),
-        ):
+        is_for_this_host = configured.get("host", address.host) == address.host
+        if is_for_this_host and user in (None, configured.get("username")):
             user, password = configured.get("username"), password or configured.get("password")
             remember(password or "")
         if not user:

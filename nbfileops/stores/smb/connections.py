@@ -1,23 +1,33 @@
-"""smbprotocol's connections, with a timeout on every step and a close that never waits."""
+"""smbprotocol's connections, with a timeout on every step and a close that never waits.
+
+All use of the library's private names is here. Its public calls cannot open a file in a compound
+request, log in to a DFS share alone, or reach the socket.
+"""
 
 import socket
 import uuid
 from contextlib import suppress
 from typing import Any
 
+from smbclient import register_session
+from smbclient._io import SMBFileTransaction, SMBRawIO
+from smbclient._pool import get_smb_tree
 from smbprotocol.connection import Connection
+from smbprotocol.tree import TreeConnect
+
+__all__ = ["Connections", "SMBFileTransaction", "SMBRawIO"]
 
 
 class TimedConnection(Connection):  # type: ignore[misc]
-    patience: float
+    timeout: float
 
     def receive(
         self, request: Any, wait: bool = True, timeout: float | None = None, **options: Any
     ) -> Any:
         self._check_worker_running()
-        if not request.response_event.wait(self.patience):
+        if not request.response_event.wait(self.timeout):
             raise TimeoutError
-        return super().receive(request, wait, self.patience, **options)
+        return super().receive(request, wait, self.timeout, **options)
 
     def hang_up(self) -> None:
         # The library's own close waits for a lock that a blocked send holds.
@@ -46,6 +56,14 @@ class Connections(dict[str, TimedConnection]):
             raise ConnectionResetError
         return self[key]
 
+    def log_in(self, host: str, share: str, login: dict[str, Any]) -> None:
+        unc = f"\\\\{host}\\{share}"
+        if self._signed:
+            get_smb_tree(unc, connection_cache=self, **login)
+        else:  # A guest has no key with which to verify the negotiation.
+            session = register_session(host, connection_cache=self, **login)
+            TreeConnect(session, unc).connect(require_secure_negotiate=False)
+
     def close(self) -> None:
         self._closed = True
         for connection in list(self.values()):
@@ -54,7 +72,7 @@ class Connections(dict[str, TimedConnection]):
     def _connect(self, key: str) -> None:
         host, _, port = key.rpartition(":")
         connection = TimedConnection(uuid.uuid4(), host, int(port), require_signing=self._signed)
-        connection.patience = self._timeout
+        connection.timeout = self._timeout
         self[key] = connection
         try:
             connection.connect(timeout=self._timeout)

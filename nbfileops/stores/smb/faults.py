@@ -10,10 +10,9 @@ from smbprotocol.header import NtStatus
 
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.pooled import unreachable
+from nbfileops.stores.servers import unreachable
 
 ACCESS_DENIED = 0xC0000022
-COLLISION = 0xC0000035
 SHARING_VIOLATION = 0xC0000043
 IS_A_FOLDER = 0xC00000BA
 NOT_EMPTY = 0xC0000101
@@ -37,6 +36,12 @@ _LOGINS = {
     0xC0000224: "the password must be changed",
     0xC0000234: "the account is locked out",
 }
+_PLAIN = {
+    **dict.fromkeys([*MISSING, IS_A_FOLDER], Store.not_found),
+    NOT_A_FOLDER: Store.not_a_folder,
+    NOT_EMPTY: Store.not_empty,
+    0xC0000035: Store.exists,
+}
 _NO_SHARE = 0xC00000CC
 _LOCKED = {SHARING_VIOLATION, 0xC0000054}
 _READ_ONLY = 0xC0000121
@@ -58,18 +63,12 @@ def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
     url, root, status = store.url(path), store.address.root, status_of(fault)
     if status is None:
         return _without_status(store, fault)
-    if status in MISSING or status == IS_A_FOLDER:
-        return store.not_found(path)
+    if status in _PLAIN:
+        return _PLAIN[status](store, path)
     if status in _LOGINS:
         return login_failed(store, _LOGINS[status])
     if status == _NO_SHARE:
         return no_share(store)
-    if status == NOT_A_FOLDER:
-        return store.not_a_folder(path)
-    if status == COLLISION:
-        return store.exists(path)
-    if status == NOT_EMPTY:
-        return store.not_empty(path)
     if status in _LOCKED:
         message = f"{url} is open in another program. Close it there, or try later."
         return error("file_in_use", message, passing=True)

@@ -1,25 +1,23 @@
 """Reads and writes one open file."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from smbclient._io import SMBRawIO
 from smbprotocol.exceptions import EndOfFile
 from smbprotocol.file_info import FileAttributes, FileBasicInformation
 from smbprotocol.open import Open
 
 from nbfileops.stores.contract import Store, WriteOptions
-from nbfileops.stores.entries import EPOCH, Entry, Kind, weak_etag
-from nbfileops.stores.pooled import CHUNK, Reader, Writer
-from nbfileops.stores.smb import wire
+from nbfileops.stores.entries import EPOCH, Entry, Kind
+from nbfileops.stores.pooled.session import CHUNK, Reader, Writer
+from nbfileops.stores.servers import make_entry
+from nbfileops.stores.smb import protocol
+from nbfileops.stores.smb.connections import SMBRawIO
 
 _LATEST = timedelta(days=2_932_896)  # The year 9999, past which Python has no dates.
 
 
-def to_entry(path: str, kind: Kind, size: int, since_epoch: timedelta) -> Entry:
-    modified = EPOCH + since_epoch if since_epoch < _LATEST else None
-    if kind == "folder":
-        return Entry(f"{path.removesuffix('/')}/" if path else "", 0, None, modified, kind)
-    return Entry(path, size, weak_etag(size, modified), modified, kind)
+def to_time(since_epoch: timedelta) -> datetime | None:
+    return EPOCH + since_epoch if since_epoch < _LATEST else None
 
 
 def entry_of(path: str, file: Open, is_link: bool = False) -> Entry:
@@ -27,27 +25,27 @@ def entry_of(path: str, file: Open, is_link: bool = False) -> Entry:
     is_folder = file.file_attributes & FileAttributes.FILE_ATTRIBUTE_DIRECTORY
     kind: Kind = "link" if is_link else "folder" if is_folder else "file"
     written = file.last_write_time
-    since_epoch = written - EPOCH if written.tzinfo else _LATEST
-    return to_entry(path, kind, 0 if is_folder else file.end_of_file, since_epoch)
+    modified = to_time(written - EPOCH) if written.tzinfo else None
+    return make_entry(path, kind, 0 if is_folder else file.end_of_file, modified)
 
 
 class SmbReader(Reader):
     def __init__(
         self, store: Store, file: SMBRawIO, entry: Entry, start: int, length: int | None
     ) -> None:
-        self._store, self._file, self.entry = store, file, entry
-        self._end = entry.size if length is None else min(entry.size, start + length)
+        super().__init__(entry, start, length)
+        self._store, self._file = store, file
         file.seek(start)
 
     def read(self) -> bytes:
-        wanted = min(4 * CHUNK, self._end - self._file.tell())
+        wanted = min(4 * CHUNK, self.end - self._file.tell())
         try:
             data: bytes = self._file.read(wanted) if wanted > 0 else b""
         except EndOfFile:
             data = b""
         if wanted > 0 and not data:
             raise self._store.changed(self.entry.path)
-        if self._file.tell() >= self._end:
+        if self._file.tell() >= self.end:
             self._file.fd.close(get_attributes=True)
             if not entry_of(self.entry.path, self._file.fd).same_version(self.entry):
                 raise self._store.changed(self.entry.path)
@@ -72,8 +70,8 @@ class SmbWriter(Writer):
         if modified := self._options.modified:
             times = FileBasicInformation()
             micros = (modified - EPOCH) // timedelta(microseconds=1)
-            times["last_write_time"] = max(1, wire.FILETIME_EPOCH + 10 * micros)
-            wire.change(self._file.fd, wire.FILE, times.INFO_CLASS, times)
+            times["last_write_time"] = max(1, protocol.FILETIME_EPOCH + 10 * micros)
+            protocol.change(self._file.fd, protocol.FILE, times.INFO_CLASS, times)
         if self._options.durable:
             self._file.fd.flush()
         self._file.fd.close(get_attributes=True)

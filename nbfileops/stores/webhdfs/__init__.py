@@ -14,7 +14,8 @@ from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop import faults
 from nbfileops.stores.hadoop.store import HadoopStore, Sink, Status, to_entry
-from nbfileops.stores.pooled import parent, stranded, unreachable
+from nbfileops.stores.paths import parent_of
+from nbfileops.stores.servers import stranded, unreachable
 from nbfileops.stores.webhdfs.client import REDIRECTS, Client
 from nbfileops.stores.webhdfs.sink import Body, RequestSink
 
@@ -99,7 +100,7 @@ class WebHdfsStore(HadoopStore):
 
     def sink(self, path: str, permission: int) -> Sink:
         async def put(body: Body) -> None:
-            folder = await self.folder_status(parent(path))  # WebHDFS would make a missing one.
+            folder = await self.folder_status(parent_of(path))  # WebHDFS would make a missing one.
             name = f"{self._data_name(folder).removesuffix('/')}/{path.rpartition('/')[2]}"
             values = {"overwrite": "false", "permission": f"{permission:o}"}
             async with self._client.request("PUT", path, name, "CREATE", values) as redirect:
@@ -168,7 +169,7 @@ class WebHdfsStore(HadoopStore):
 
     async def _replace_in_steps(self, source: str, target: str) -> bool:
         """The old file waits under a name that listings show, in case this is cut short."""
-        aside = f"{parent(target)}nbfileops-replaced-{token_hex(4)}"
+        aside = f"{parent_of(target)}nbfileops-replaced-{token_hex(4)}"
 
         async def replace() -> bool:
             try:

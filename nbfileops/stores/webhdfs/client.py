@@ -21,8 +21,8 @@ from nbfileops.stores.hadoop import faults
 from nbfileops.stores.hadoop.site import server_of
 from nbfileops.stores.hadoop.store import HadoopStore
 from nbfileops.stores.http_session import Connector
-from nbfileops.stores.pooled import unreachable, user_name
 from nbfileops.stores.secrets import remember
+from nbfileops.stores.servers import unreachable, user_name
 
 LARGE = 1 << 18  # Bytes of JSON that are worth parsing on another thread.
 REDIRECTS = (301, 302, 303, 307, 308)

@@ -1,18 +1,31 @@
 """SFTP version 3 on one channel (draft-ietf-secsh-filexfer-02).
 
 paramiko's own client waits for each answer in turn, and fails a whole listing for one name that
-is not UTF-8. Here requests are queued by `send`, and leave together when a reply is awaited.
+is not UTF-8. Here requests are queued by `send`, and release together when a reply is awaited.
 """
 
 import stat
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import timedelta
 from enum import IntEnum
 from struct import Struct, pack, unpack_from
 from typing import NamedTuple
 
 from paramiko import Channel
 
+from nbfileops.stores.entries import EPOCH, Entry, Kind
+from nbfileops.stores.process import cached_property
+from nbfileops.stores.servers import make_entry
+
+BLOCK = 1 << 15  # What every server must take in one request.
+LARGEST_BLOCK = 1 << 18
 LARGEST_PACKET = 1 << 24
+LIMITS = b"limits@openssh.com"
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+LISTINGS_AHEAD = 64
+_LETTERS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
 _HEAD = Struct(">IBI")
 _WORD = Struct(">I")
 SIZE, OWNER, MODE, TIMES, EXTENDED = 1, 2, 4, 8, 1 << 31  # Which attributes are present.
@@ -73,7 +86,13 @@ class StatusError(Exception):
 class Attributes(NamedTuple):
     size: int = 0
     mode: int = stat.S_IFREG
-    modified: int | None = None
+    seconds: int | None = None
+
+    def to_entry(self, path: str) -> Entry | None:
+        """Pipes, sockets and devices are not files."""
+        kind = _KINDS.get(self.mode & 0o170000)
+        modified = None if self.seconds is None else EPOCH + timedelta(0, self.seconds)
+        return make_entry(path, kind, self.size, modified) if kind else None
 
 
 def word(number: int) -> bytes:
@@ -119,7 +138,7 @@ class Reply:
         return Attributes(size, mode if stat.S_IFMT(mode) else mode | usual_type, modified)
 
 
-class Wire:
+class SftpClient:
     def __init__(self, channel: Channel, on_timeout: Callable[[], None]) -> None:
         self.channel, self._on_timeout = channel, on_timeout
         self._outgoing: list[bytes] = [pack(">IBI", 5, Packet.INIT, 3)]
@@ -176,6 +195,50 @@ class Wire:
         for request in requests:
             if self._arrived.pop(request, None) is None:
                 self._unwanted.add(request)
+
+    def children(self, folder: bytes) -> Iterator[tuple[bytes, Attributes]]:
+        handle = string(self.ask(Packet.OPENDIR, folder).string())
+        # An answer holds about a hundred names, so a large folder needs many under way.
+        asked: deque[int] = deque()
+        ahead = 2
+        while True:
+            asked.extend(self.send(Packet.READDIR, handle) for _ in range(ahead - len(asked)))
+            try:
+                reply = self.reply(asked.popleft())
+            except StatusError as end:
+                self.ignore(*asked, self.send(Packet.CLOSE, handle))
+                self.flush()
+                if end.code != Code.EOF:
+                    raise
+                return
+            count = reply.word()
+            ahead = min(ahead + 2, LISTINGS_AHEAD) if count >= 50 else ahead
+            for _ in range(count):
+                name, line = reply.string(), reply.string()
+                yield name, reply.attributes(_LETTERS.get(line[:1], stat.S_IFREG))
+
+    def look_up(self, path: str, kind: Packet, name_or_handle: bytes) -> Entry | None:
+        return self.entry(path, self.send(kind, name_or_handle))
+
+    def entry(self, path: str, request: int) -> Entry | None:
+        """From the reply to a stat."""
+        try:
+            return self.reply(request).attributes().to_entry(path)
+        except StatusError as refusal:
+            # OpenSSH calls a name that is too long a bad message.
+            if refusal.is_missing or refusal.code in (Code.BAD_MESSAGE, Code.INVALID_FILENAME):
+                return None
+            raise
+
+    @cached_property
+    def large_block(self) -> int:
+        """The most bytes that one request may read or write."""
+        if LIMITS in self.extensions:
+            with suppress(StatusError):
+                limits = self.ask(Packet.EXTENDED, string(LIMITS))
+                limits.long()
+                return min(limits.long() or BLOCK, limits.long() or BLOCK, LARGEST_BLOCK)
+        return BLOCK
 
     def _packet(self) -> bytes:
         self._fill(4)

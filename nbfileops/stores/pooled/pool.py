@@ -16,7 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.prompts import ASKER
 
-IDLE = 90.0  # Seconds after which an unused connection is closed: others may need the slot.
+IDLE = 90.0  # Seconds after which an unused connection is closed: others may need its place.
 OPENING = 8  # Logins under way at once; OpenSSH starts to turn them away at ten.
 REFUSAL_HOLDS = 10.0  # Seconds for which one command does not repeat a refused login.
 STALL = 0.2  # Seconds for which a call waits on streams that stand still.
@@ -28,7 +28,7 @@ LINGER = 0.1  # Seconds for which a server may still count a connection that was
 class Connection(ABC):
     # Set it just before sending a change that must not be made twice. The pool clears it.
     changing = False
-    spent = False  # Set it where a call succeeds but leaves the connection unfit for another.
+    unusable = False  # Set it where a call succeeds but leaves the connection unfit for another.
 
     @abstractmethod
     def close(self) -> None:
@@ -39,7 +39,7 @@ C = TypeVar("C", bound=Connection)
 T = TypeVar("T")
 
 
-class Line(Generic[C]):
+class Slot(Generic[C]):
     """A connection and its thread, which is a daemon so that no server can hold up an exit."""
 
     connection: C
@@ -85,13 +85,13 @@ class Line(Generic[C]):
 
 @dataclass
 class _Waiter:
-    line: asyncio.Future[Any]
+    slot: asyncio.Future[Any]
     urgent: bool
     context: Context = field(default_factory=copy_context)
 
 
 class _Parked(NamedTuple):
-    gladly: bool
+    cheaply: bool
     since: float
     give_up: Callable[[], None]
 
@@ -100,30 +100,30 @@ class Pool(Generic[C]):
     """Connections to one server.
 
     `connect` blocks, may prompt, and raises `FileOpsError`. Until it has worked it runs once for
-    all who wait. If it fails while other connections are open, the pool makes do with
-    those, and tries for more after ever longer pauses.
+    all who wait. If it fails while other connections are open, the pool makes do with those,
+    and tries for more after ever longer pauses.
     """
 
     def __init__(self, connect: Callable[[], C], limit: int) -> None:
         self._connect, self._limit = connect, limit
         self.cap = limit
-        self._lines: set[Line[C]] = set()
-        self._idle: list[Line[C]] = []
+        self._slots: set[Slot[C]] = set()
+        self._idle: list[Slot[C]] = []
         self._opening: set[asyncio.Task[None]] = set()
         self._waiters: deque[_Waiter] = deque()
-        self._parked: dict[Line[C], _Parked] = {}
+        self._parked: dict[Slot[C], _Parked] = {}
         self._refusal: tuple[FileOpsError, object, float] | None = None
-        self._hung_up = -LINGER
+        self._closed_at = -LINGER
         self._capped_at = self._pause = 0.0
         self._was_denied = False  # Whether the cap is due to a wrong login, and no passing fault.
 
     async def run(self, action: Callable[[C], T]) -> T:
         """Run `action` on some connection. It raises only `FileOpsError`."""
-        line, result = await self.begin(action)
-        self.release(line)
+        slot, result = await self.begin(action)
+        self.release(slot)
         return result
 
-    async def begin(self, action: Callable[[C], T], *, urgent: bool = True) -> tuple[Line[C], T]:
+    async def begin(self, action: Callable[[C], T], *, urgent: bool = True) -> tuple[Slot[C], T]:
         """As `run`, but keep the connection for `call`, until `release` or `discard`.
 
         A connection that died in the pool is replaced, unless a change was already sent on it.
@@ -131,166 +131,166 @@ class Pool(Generic[C]):
         """
         replaced = False
         while True:
-            line = await self._acquire(urgent)
-            line.connection.changing = False
+            slot = await self._acquire(urgent)
+            slot.connection.changing = False
             try:
-                return line, await self.call(line, action)
+                return slot, await self.call(slot, action)
             except FileOpsError as fault:
-                was_idle = line.idle_since is not None
-                dead = fault.code == "connection_failed" and not line.connection.changing
+                was_idle = slot.idle_since is not None
+                dead = fault.code == "connection_failed" and not slot.connection.changing
                 if not (dead and (was_idle or not replaced)):
                     raise
                 replaced = True
 
-    async def call(self, line: Line[C], action: Callable[[C], T]) -> T:
+    async def call(self, slot: Slot[C], action: Callable[[C], T]) -> T:
         """Run `action` on a connection that is held. After any exception it is held no more."""
-        self._parked.pop(line, None)
-        if line not in self._lines:
+        self._parked.pop(slot, None)
+        if slot not in self._slots:
             raise _closed()
         try:
-            return await line.submit(lambda: action(line.connection))
+            return await slot.submit(lambda: action(slot.connection))
         except FileOpsError as fault:
             if not ends_connection(fault):
-                self.release(line)
+                self.release(slot)
                 raise
             # What ended one connection has mostly ended those beside it.
-            for doubtful in [*self._idle, line]:
-                self.discard(doubtful)
+            for suspect in [*self._idle, slot]:
+                self.discard(suspect)
             raise
         except BaseException:
-            self.discard(line)
+            self.discard(slot)
             raise
 
-    async def visit(self, line: Line[C], action: Callable[[C], T]) -> T:
+    async def run_on(self, slot: Slot[C], action: Callable[[C], T]) -> T:
         """Run `action` on a connection that is not held, in between the calls of its holder."""
-        if line not in self._lines:
+        if slot not in self._slots:
             raise _closed()
         try:
             # It may be all that closes a file, so a cancellation does not take it back.
-            return await asyncio.shield(line.submit(lambda: action(line.connection)))
+            return await asyncio.shield(slot.submit(lambda: action(slot.connection)))
         except FileOpsError as fault:
             if ends_connection(fault):
-                self.discard(line)
+                self.discard(slot)
             raise
 
-    def park(self, line: Line[C], give_up: Callable[[], None], *, gladly: bool) -> None:
+    def park(self, slot: Slot[C], give_up: Callable[[], None], *, cheaply: bool) -> None:
         """Say that a stream holds this connection between two calls.
 
         A copy within one server needs two at once, so streams could wait for each other for
         ever. `give_up` is called then, and must see to it that the connection comes back. Those
-        that can do so `gladly` are asked first.
+        that can do so `cheaply` are asked first.
         """
-        self._parked[line] = _Parked(gladly, time.monotonic(), give_up)
+        self._parked[slot] = _Parked(cheaply, time.monotonic(), give_up)
 
-    def release(self, line: Line[C]) -> None:
-        self._parked.pop(line, None)
-        if line.connection.spent:
-            self.discard(line)
-        elif line in self._lines:
-            line.idle_since = time.time()
-            self._idle.append(line)
+    def release(self, slot: Slot[C]) -> None:
+        self._parked.pop(slot, None)
+        if slot.connection.unusable:
+            self.discard(slot)
+        elif slot in self._slots:
+            slot.idle_since = time.time()
+            self._idle.append(slot)
             self._dispatch()
 
-    def discard(self, line: Line[C]) -> None:
-        if line in self._lines:
-            self._forget(line)
-            line.end()
+    def discard(self, slot: Slot[C]) -> None:
+        if slot in self._slots:
+            self._forget(slot)
+            slot.end()
             asyncio.get_running_loop().call_soon(self._dispatch)
 
     async def close(self) -> None:
-        lines = list(self._lines)
-        for line in lines:
-            self._forget(line)
+        slots = list(self._slots)
+        for slot in slots:
+            self._forget(slot)
         self._refusal = None
-        if lines:
-            await asyncio.wait([asyncio.wrap_future(line.end()) for line in lines], timeout=1)
+        if slots:
+            await asyncio.wait([asyncio.wrap_future(slot.end()) for slot in slots], timeout=1)
         self._dispatch()
 
-    def _forget(self, line: Line[C]) -> None:
-        self._lines.remove(line)
-        self._hung_up = time.monotonic()
-        self._parked.pop(line, None)
-        if line in self._idle:
-            self._idle.remove(line)
-        if line.expiry:
-            line.expiry.cancel()
-        if not self._lines:
+    def _forget(self, slot: Slot[C]) -> None:
+        self._slots.remove(slot)
+        self._closed_at = time.monotonic()
+        self._parked.pop(slot, None)
+        if slot in self._idle:
+            self._idle.remove(slot)
+        if slot.expiry:
+            slot.expiry.cancel()
+        if not self._slots:
             self.cap, self._pause = self._limit, 0.0
 
-    async def _acquire(self, urgent: bool) -> Line[C]:
-        if self._refusal and not self._lines:
+    async def _acquire(self, urgent: bool) -> Slot[C]:
+        if self._refusal and not self._slots:
             refusal, asker, until = self._refusal
             if asker is ASKER.get() and time.monotonic() < until:
                 raise _copy(refusal)
-        if len(self._idle) == len(self._lines) and not self._was_denied:
-            self._pause = min(self._pause, FIRST_PAUSE)  # New work need not serve the old pause.
-        turn: asyncio.Future[Line[C]] = asyncio.get_running_loop().create_future()
-        waiter = _Waiter(turn, urgent)
+        if len(self._idle) == len(self._slots) and not self._was_denied:
+            self._pause = min(self._pause, FIRST_PAUSE)  # New work does not inherit a long pause.
+        granted: asyncio.Future[Slot[C]] = asyncio.get_running_loop().create_future()
+        waiter = _Waiter(granted, urgent)
         ahead = sum(each.urgent or not urgent for each in self._waiters)
         self._waiters.insert(ahead, waiter)
         self._dispatch()
-        patience = STALL if urgent else 10 * STALL
+        interval = STALL if urgent else 10 * STALL
         try:
-            while not turn.done():
-                await asyncio.wait([turn], timeout=patience)
+            while not granted.done():
+                await asyncio.wait([granted], timeout=interval)
                 if self._waiters and self._waiters[0] is waiter:
-                    self._break_stall(patience)
+                    self._break_stall(interval)
                     self._dispatch()
         except BaseException:
-            if not turn.done():
+            if not granted.done():
                 self._waiters.remove(waiter)
-            elif not turn.exception():
-                self.release(turn.result())
+            elif not granted.exception():
+                self.release(granted.result())
             raise
-        return turn.result()
+        return granted.result()
 
-    def _break_stall(self, patience: float) -> None:
-        if self._opening or not self._parked or len(self._parked) < len(self._lines):
+    def _break_stall(self, interval: float) -> None:
+        if self._opening or not self._parked or len(self._parked) < len(self._slots):
             return
-        if time.monotonic() - max(each.since for each in self._parked.values()) >= patience / 2:
-            chosen = max(self._parked, key=lambda line: self._parked[line][:2])
+        if time.monotonic() - max(each.since for each in self._parked.values()) >= interval / 2:
+            chosen = max(self._parked, key=lambda slot: self._parked[slot][:2])
             self._parked.pop(chosen).give_up()
 
     def _dispatch(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiters and self._idle:
-            line = self._idle.pop()
-            if line.expiry:
-                line.expiry.cancel()
-                line.expiry = None
-            if line.idle_since and time.time() - line.idle_since > IDLE:
-                self.discard(line)
+            slot = self._idle.pop()
+            if slot.expiry:
+                slot.expiry.cancel()
+                slot.expiry = None
+            if slot.idle_since and time.time() - slot.idle_since > IDLE:
+                self.discard(slot)
             else:
-                self._waiters.popleft().line.set_result(line)
-        for line in self._idle:
-            line.expiry = line.expiry or loop.call_later(IDLE, self.discard, line)
-        is_full = self._waiters and not self._opening and len(self._lines) >= self.cap
+                self._waiters.popleft().slot.set_result(slot)
+        for slot in self._idle:
+            slot.expiry = slot.expiry or loop.call_later(IDLE, self.discard, slot)
+        is_full = self._waiters and not self._opening and len(self._slots) >= self.cap
         if is_full and time.monotonic() >= self._capped_at + self._pause:
             self.cap = min(self.cap + 1, self._limit)
-        room = min(self.cap - len(self._lines), OPENING) if self._lines else 1
+        room = min(self.cap - len(self._slots), OPENING) if self._slots else 1
         for _ in range(min(room, len(self._waiters)) - len(self._opening)):
             self._opening.add(loop.create_task(self._open(self._waiters[0].context.copy())))
 
     async def _open(self, context: Context) -> None:
-        await asyncio.sleep(self._hung_up + LINGER - time.monotonic())
-        line: Line[C] = Line()
+        await asyncio.sleep(self._closed_at + LINGER - time.monotonic())
+        slot: Slot[C] = Slot()
         try:
-            line.connection = await line.submit(lambda: context.run(self._connect))
+            slot.connection = await slot.submit(lambda: context.run(self._connect))
         except Exception as fault:
-            line.end()
+            slot.end()
             self._refuse(fault, context.get(ASKER))
         else:
-            self._lines.add(line)
-            self._idle.append(line)
-            self.cap = max(self.cap, len(self._lines))
+            self._slots.add(slot)
+            self._idle.append(slot)
+            self.cap = max(self.cap, len(self._slots))
             if self._pause and time.monotonic() >= self._capped_at + self._pause:
-                self.cap = min(2 * len(self._lines), self._limit)
+                self.cap = min(2 * len(self._slots), self._limit)
         finally:
             self._opening.discard(asyncio.current_task())
         self._dispatch()
 
     def _refuse(self, fault: Exception, asker: object) -> None:
-        if self._lines:
+        if self._slots:
             self._lower_cap(fault)
             return
         if isinstance(fault, FileOpsError) and not fault.passing:
@@ -298,10 +298,10 @@ class Pool(Generic[C]):
         # Another command may have somebody to ask, so it gets a try of its own.
         for waiter in [each for each in self._waiters if each.context.get(ASKER) is asker]:
             self._waiters.remove(waiter)
-            waiter.line.set_exception(_copy(fault) if isinstance(fault, FileOpsError) else fault)
+            waiter.slot.set_exception(_copy(fault) if isinstance(fault, FileOpsError) else fault)
 
     def _lower_cap(self, fault: Exception) -> None:
-        self.cap, now = len(self._lines), time.monotonic()
+        self.cap, now = len(self._slots), time.monotonic()
         # Repeating a wrong password soon could lock the account.
         self._was_denied = isinstance(fault, FileOpsError) and not fault.passing
         if self._was_denied:

@@ -6,11 +6,7 @@ from typing import Any, NamedTuple
 
 from smbprotocol.exceptions import NoMoreFiles, NoSuchFile
 from smbprotocol.file_info import FileInformationClass, FileRenameInformation, InfoType
-from smbprotocol.open import (
-    Open,
-    SMB2QueryInfoRequest,
-    SMB2SetInfoRequest,
-)
+from smbprotocol.open import Open, SMB2QueryInfoRequest, SMB2SetInfoRequest
 
 FILETIME_EPOCH = 116_444_736_000_000_000  # 1970, in steps of 100 ns since 1601.
 FILE, VOLUME = InfoType.SMB2_0_INFO_FILE, InfoType.SMB2_0_INFO_FILESYSTEM

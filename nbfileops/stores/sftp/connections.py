@@ -9,13 +9,13 @@ from paramiko import Channel, ChannelException, SSHException
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import error
-from nbfileops.stores.pool import FIRST_PAUSE
-from nbfileops.stores.pooled import user_name
+from nbfileops.stores.pooled.pool import FIRST_PAUSE
+from nbfileops.stores.servers import user_name
 from nbfileops.stores.sftp.config import Host, find_host
 from nbfileops.stores.sftp.host_keys import KnownHosts
 from nbfileops.stores.sftp.login import Login
+from nbfileops.stores.sftp.protocol import SftpClient
 from nbfileops.stores.sftp.transport import Transport
-from nbfileops.stores.sftp.wire import Wire
 
 CONNECTIONS = 4
 CHANNELS = 8  # On each; OpenSSH allows ten.
@@ -23,22 +23,22 @@ WINDOW = 1 << 24  # More than a reader asks for ahead, so that this is never wha
 PACKET = 1 << 17
 
 
-class Link:
+class SshConnection:
     """One connection. It ends with its last channel."""
 
-    def __init__(self, transport: Transport, seats: threading.Condition) -> None:
-        self._transport, self._seats = transport, seats
+    def __init__(self, transport: Transport, lock: threading.Condition) -> None:
+        self._transport, self._lock = transport, lock
         self.host = transport.host
         self.room, self.used = CHANNELS, 0
-        self.doubtful = False  # It has kept a channel waiting too long, so it gets no more.
+        self.retired = False  # It gets no more channels, as after a timeout.
         self.is_windows = "windows" in transport.remote_version.lower()
         self.is_openssh = "-OpenSSH_" in transport.remote_version and not self.is_windows
 
     @property
     def is_usable(self) -> bool:
-        return self._transport.is_active() and not self.doubtful
+        return self._transport.is_active() and not self.retired
 
-    def open(self) -> Wire:
+    def open(self) -> SftpClient:
         timeout = self._transport.timeout
         # paramiko has no limit of its own for starting a subsystem.
         deadline = time.monotonic() + timeout
@@ -50,11 +50,11 @@ class Link:
             channel = self._transport.open_session(WINDOW, PACKET, 2 * timeout)
             channel.settimeout(timeout)
             channel.invoke_subsystem("sftp")
-            return Wire(channel, self.doubt)
+            return SftpClient(channel, self.retire)
         except BaseException:
             was_active = self._transport.is_active()
             timed_out = time.monotonic() >= deadline
-            self.leave(channel)
+            self.release(channel)
             if timed_out:
                 raise TimeoutError from None
             if not was_active:
@@ -63,50 +63,50 @@ class Link:
         finally:
             watchdog.cancel()
 
-    def doubt(self) -> None:
-        self.doubtful = True
+    def retire(self) -> None:
+        self.retired = True
 
-    def leave(self, channel: Channel | None) -> None:
+    def release(self, channel: Channel | None) -> None:
         if channel:
             with suppress(OSError, EOFError, SSHException):
                 channel.close()
-        with self._seats:
+        with self._lock:
             self.used -= 1
             is_last = not self.used
-            self.doubtful |= is_last
-            self._seats.notify_all()
+            self.retired |= is_last
+            self._lock.notify_all()
         if is_last:
             self._transport.close()
 
 
-class Links:
+class SshConnections:
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         self._address, self._account, self._timeout = address, account, timeout
         self.limit: int = account.get("max_connections", CONNECTIONS)
         self._allowed = self.limit
         self._refused_at = 0.0
-        self._links: list[Link] = []
-        self._seats = threading.Condition()
+        self._connections: list[SshConnection] = []
+        self._lock = threading.Condition()
         self._connecting = threading.Lock()  # One login at a time: one question, one refusal.
         self._known_hosts = KnownHosts()
         self._logins: dict[tuple[str, str], Login] = {}
 
-    def open(self) -> tuple[Link, Wire]:
+    def open(self) -> tuple[SshConnection, SftpClient]:
         """A new channel, on a connection that has room for it."""
         # A refusal holds for the channels that were asked for together. The pool paces later ones.
         if time.monotonic() >= self._refused_at + FIRST_PAUSE:
-            with self._seats:
+            with self._lock:
                 self._allowed = self.limit
-                for each in self._links:
+                for each in self._connections:
                     each.room = CHANNELS
         while True:
-            link, is_new = self._seat()
+            ssh, is_new = self._reserve()
             try:
-                return link, link.open()
+                return ssh, ssh.open()
             except (OSError, EOFError) as fault:
                 if is_new or isinstance(fault, TimeoutError):
                     raise
-                link.doubt()
+                ssh.retire()
             except (SSHException, ValueError) as fault:
                 if is_new:
                     cause = fault if isinstance(fault, ValueError) else "it has SFTP switched off"
@@ -114,52 +114,48 @@ class Links:
                         cause = "it allows no session"
                     raise error(
                         "connection_failed",
-                        f"{link.host} took the login, but {cause}. Tell the server's owner.",
+                        f"{ssh.host} took the login, but {cause}. Tell the server's owner.",
                     ) from None
-                link.room = min(link.room - 1, link.used)
+                ssh.room = min(ssh.room - 1, ssh.used)
                 self._refused_at = time.monotonic()
 
-    def _seat(self) -> tuple[Link, bool]:
-        if link := self._free_seat():
-            return link, False
+    def _reserve(self) -> tuple[SshConnection, bool]:
+        if ssh := self._reserve_existing():
+            return ssh, False
         with self._connecting:
-            if link := self._free_seat():
-                return link, False
-            with self._seats:
+            if ssh := self._reserve_existing():
+                return ssh, False
+            with self._lock:
                 # A channel that the pool has let go may still be closing.
-                if len(self._links) >= self._allowed and self._seats.wait(0.2):
-                    link = self._free_seat()
-                if link:
-                    return link, False
-                if len(self._links) >= self._allowed:
+                if len(self._connections) >= self._allowed and self._lock.wait(0.2):
+                    ssh = self._reserve_existing()
+                if ssh:
+                    return ssh, False
+                if len(self._connections) >= self._allowed:
                     raise ConnectionError("it allows no more sessions")
             try:
-                link = Link(self._connect(self._host(), is_jump=False), self._seats)
+                ssh = SshConnection(self._connect(self._host(), is_jump=False), self._lock)
             except Exception:
-                self._allowed = len(self._links) or self.limit
+                self._allowed = len(self._connections) or self.limit
                 self._refused_at = time.monotonic()
                 raise
-            with self._seats:
-                link.used = 1
-                self._links.append(link)
-            return link, True
+            with self._lock:
+                ssh.used = 1
+                self._connections.append(ssh)
+            return ssh, True
 
-    def _free_seat(self) -> Link | None:
-        with self._seats:
-            self._links = [link for link in self._links if link.is_usable]
-            if not self._links:
-                self._allowed = self.limit
-            for link in self._links:
-                if link.used < link.room:
-                    link.used += 1
-                    return link
+    def _reserve_existing(self) -> SshConnection | None:
+        with self._lock:
+            self._connections = [ssh for ssh in self._connections if ssh.is_usable]
+            for ssh in self._connections:
+                if ssh.used < ssh.room:
+                    ssh.used += 1
+                    return ssh
         return None
 
     def _host(self) -> Host:
-        address = self._address
-        return find_host(
-            address.host, address.port, user_name(address, self._account), self._account
-        )
+        address, account = self._address, self._account
+        return find_host(address.host, address.port, user_name(address, account), account)
 
     def _connect(self, host: Host, is_jump: bool) -> Transport:
         jump = self._connect(host.jump, True) if host.jump else None
