@@ -6,6 +6,8 @@ from html import unescape
 
 import ipywidgets as widgets
 
+from nbfileops.widgets.views.parts import has_class
+
 
 def eventually(check, patience=30):
     deadline = time.monotonic() + patience
@@ -17,12 +19,12 @@ def eventually(check, patience=30):
 
 def press(button):
     """`Button.click` would only log a handler's exception."""
-    for handler in button._click_handlers.callbacks:
+    for handler in button._click_handlers.callbacks:  # noqa: SLF001
         handler(button)
 
 
 def descendants(widget, hidden=False):
-    if hidden or "nbf-hidden" not in widget._dom_classes:
+    if hidden or not has_class(widget, "nbf-hidden"):
         yield widget
         for child in getattr(widget, "children", ()):
             yield from descendants(child, hidden)
@@ -33,17 +35,18 @@ class Driver:
 
     def __init__(self, panel):
         self.panel = panel
+        self._drawing = panel._browser.lock  # noqa: SLF001
 
     def settle(self):
         eventually(lambda: not self.having("nbf-loading"))
         return self
 
     def having(self, kind):
-        with self.panel._browser.lock:  # Never half a drawing.
-            return [each for each in descendants(self.panel) if kind in each._dom_classes]
+        with self._drawing:  # Never half a drawing.
+            return [each for each in descendants(self.panel) if has_class(each, kind)]
 
     def labelled(self, label, kind=widgets.DOMWidget):
-        with self.panel._browser.lock:
+        with self._drawing:
             found = [each for each in descendants(self.panel) if isinstance(each, kind)]
             return next((each for each in found if getattr(each, "description", "") == label), None)
 
@@ -58,7 +61,7 @@ class Driver:
     def set(self, label, value, settle=True):
         control = eventually(lambda: self.usable(label, widgets.ValueWidget))
         if isinstance(control, widgets.Dropdown):
-            control.set_state({"index": control._options_labels.index(value)})
+            control.label = value
         else:
             control.set_state({"value": value})
         return self.settle() if settle else self

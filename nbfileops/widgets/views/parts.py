@@ -113,14 +113,16 @@ def button(
 
 def put(widget: Any, *, classes: dict[str, bool] | None = None, **values: Any) -> None:
     """Sets what differs, in one message. `classes` turns style classes on or off."""
-    if classes:
-        kept = [kind for kind in widget._dom_classes if kind not in classes]
-        wanted = (*kept, *(kind for kind, on in classes.items() if on))
-        if set(wanted) != set(widget._dom_classes):
-            values["_dom_classes"] = wanted
     with widget.hold_sync():
+        for name, on in (classes or {}).items():
+            (widget.add_class if on else widget.remove_class)(name)
         for name, value in values.items():
             setattr(widget, name, value)
+
+
+def has_class(widget: Any, name: str) -> bool:
+    # ipywidgets has no getter, but the name is fixed by the widget protocol's published schema.
+    return name in widget._dom_classes  # noqa: SLF001
 
 
 def show(widget: Any, shown: bool) -> None:
@@ -129,7 +131,7 @@ def show(widget: Any, shown: bool) -> None:
 
 def hold_clicks(widget: Any) -> None:
     """For half a second, so that a double click's second half misses what its first brought up."""
-    is_odd = "nbf-held-odd" in widget._dom_classes  # A change of class starts the wait afresh.
+    is_odd = has_class(widget, "nbf-held-odd")  # A change of class starts the wait afresh.
     put(widget, classes={"nbf-held-odd": not is_odd, "nbf-held-even": is_odd})
 
 
