@@ -11,7 +11,7 @@ from nbfileops.api.quoting import Variable, magic_line
 from nbfileops.stores.errors import error
 from nbfileops.stores.locations import NO_ACCOUNT, Location
 from nbfileops.widgets.state.lines import Chosen, naming
-from nbfileops.widgets.state.query import login
+from nbfileops.widgets.state.query import has_special, login
 
 
 def is_unfinished(rows: pd.DataFrame) -> "pd.Series[bool]":
@@ -85,6 +85,7 @@ class Call:
         words, options = [self.word], dict(self.line_options)
         if self.target:
             words.append(self.target.url)
+            options["literal"] = options.get("literal") or has_special(self.target.url)
             options.setdefault("target_account", login(self.target).get("account"))
         return magic_line("fop", self.verb, *words, **options, **more)
 
