@@ -43,7 +43,7 @@ class HttpStub:
         self.calls = []
         self.fault = None
         self._turn = threading.RLock()
-        self._connections = set()
+        self.connections = set()
         self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.stub = self
         if tls:
@@ -64,7 +64,7 @@ class HttpStub:
         self._server.serve_forever(poll_interval=0.01)
 
     def hang_up(self):
-        for connection in list(self._connections):
+        for connection in list(self.connections):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
@@ -89,10 +89,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        self.server.stub._connections.add(self.connection)
+        self.server.stub.connections.add(self.connection)
         with suppress(OSError, HangUp):
             super().handle()
-        self.server.stub._connections.discard(self.connection)
+        self.server.stub.connections.discard(self.connection)
 
     def serve(self):
         stub = self.server.stub

@@ -12,7 +12,7 @@ from azure.storage.blob import ContentSettings
 import nbfileops
 from nbfileops.core import engine
 from nbfileops.stores.azure import blocks, listing
-from nbfileops.stores.contract import Access, Removed
+from nbfileops.stores.contract import Access, Removed, WriteOptions
 from nbfileops.stores.entries import to_entries
 from tests.names import ODD_NAMES
 from tests.stores.clouds import client_at, failure, loopback_only  # noqa: F401
@@ -53,13 +53,13 @@ def test_an_upload_stores_the_md5_of_the_whole_file(place, client, size):
 @pytest.mark.parametrize("size", [10, 5500])
 def test_the_server_refuses_bytes_that_were_damaged_on_the_way(place, client, monkeypatch, size):
     place.put("f", b"old")
-    send = client.store.service.client.send
+    send = client.store.blobs.service.client.send
 
-    def damage(request):
+    def damage(request, **options):
         is_data = "Content-MD5" in request.headers
-        return send(replace(request, body=request.body[::-1]) if is_data else request)
+        return send(replace(request, body=request.body[::-1]) if is_data else request, **options)
 
-    monkeypatch.setattr(client.store.service.client, "send", damage)
+    monkeypatch.setattr(client.store.blobs.service.client, "send", damage)
     assert "MD5" in failure(client.write, "f", DATA[:size], overwrite=True).message
     assert place.files() == {"f": b"old"}
 
@@ -88,8 +88,11 @@ def test_blocks_that_another_tool_left_do_not_stand_in_the_way(place, client):
 
 
 def test_a_file_past_the_limit_is_refused_at_once(client):
-    assert blocks.block_size(client.store, "f", 10**12, 8 << 20) * blocks.MOST_BLOCKS >= 10**12
-    assert failure(blocks.block_size, client.store, "f", 10**15, 8 << 20).code == "too_large"
+    upload = engine.run(client.store.write("f", WriteOptions(size=10**12)))
+    assert upload.part_size * 50_000 >= 10**12
+    assert (
+        failure(engine.run, client.store.write("f", WriteOptions(size=10**15))).code == "too_large"
+    )
 
 
 def test_a_gzip_encoded_blob_is_read_as_stored(place, client):
@@ -150,7 +153,7 @@ def test_a_copy_keeps_properties_and_never_empties_an_old_target(place, client):
     copy(client, "f", "new", overwrite=True)
     source, made = client.stat("f"), client.stat("new")
     assert (made.stated_md5, made.content_type, made.metadata) == (
-        source.md5,
+        source.stated_md5,
         "text/csv",
         {"a-b": "c"},
     )
@@ -198,8 +201,10 @@ def test_a_batch_removes_only_the_expected_versions(place, client, monkeypatch):
     place.put("changed", b"new")
     place.remove("gone")
     listed["odd tag"] = replace(listed["odd tag"], etag='x"\r\nIf-Match: *')
-    sent, send = [], client.store.service.client.send
-    monkeypatch.setattr(client.store.service.client, "send", lambda r: sent.append(r) or send(r))
+    sent, send = [], client.store.blobs.service.client.send
+    monkeypatch.setattr(
+        client.store.blobs.service.client, "send", lambda r, **how: sent.append(r) or send(r, **how)
+    )
     outcomes = dict(
         zip(listed, engine.run(client.store.remove_many([*listed.values()])), strict=True)
     )

@@ -9,6 +9,7 @@ import nbfileops
 from nbfileops.core import engine
 from nbfileops.stores.azure import copying
 from nbfileops.stores.contract import Removed
+from nbfileops.stores.rest import tasks
 from tests.rigs.azure import KEY
 from tests.rigs.azure_stub import ACCOUNT, CONTAINER, AzureStub, refused
 from tests.stores.clouds import client_at, failure, loopback_only  # noqa: F401
@@ -222,7 +223,7 @@ def test_a_target_that_another_writer_took_is_neither_claimed_nor_removed(stub, 
 
 
 def test_a_pending_copy_is_not_seen_and_an_interrupt_withdraws_it(stub, client, monkeypatch):
-    monkeypatch.setattr(copying, "WIND_DOWN", 30)
+    monkeypatch.setattr(tasks, "WIND_DOWN", 30)
     stub.put("source", b"log", APPEND)
     pending = threading.Event()
     on_looks(stub, pending.set)

@@ -61,7 +61,7 @@ def test_an_account_that_may_list_and_delete_but_not_read(s3, front, count):
     outcomes = run(store.remove_many([*entries, stale]))
     assert [getattr(each, "code", "") for each in outcomes] == [""] * count + ["source_changed"]
     assert s3.files() == {"f0-kept": b"newer"}
-    assert not store._own.unconditional
+    assert not store.bucket.unconditional
 
 
 def test_a_delete_that_is_denied_outright_stays_denied(s3, front):

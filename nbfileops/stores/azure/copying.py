@@ -8,9 +8,9 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
-from nbfileops.stores.attributes import KMS_KEY, SEPARATE
+from nbfileops.stores.attributes import KMS_KEY, SEPARATE, present
+from nbfileops.stores.azure.blobs import Blobs
 from nbfileops.stores.azure.blocks import Blocks, block_size, write_refusal
 from nbfileops.stores.azure.properties import (
     GROWING,
@@ -20,29 +20,24 @@ from nbfileops.stores.azure.properties import (
     is_file,
     scope_header,
 )
-from nbfileops.stores.azure.refusals import archived, code_of, refusal
+from nbfileops.stores.azure.refusals import archived, code_of
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.rest.buckets import for_all
 from nbfileops.stores.rest.client import Reply
 from nbfileops.stores.rest.pace import persistently
-
-if TYPE_CHECKING:
-    from nbfileops.stores.azure.store import AzureStore
+from nbfileops.stores.rest.parts import copy_in_parts
+from nbfileops.stores.rest.tasks import clean_up
 
 TIER = "x-ms-access-tier"
 BLOCK = 64 << 20
 AT_ONCE = 8
 LONGEST_PAUSE = 2.0
 STALLED = 20  # Timeouts' worth of time that a pending copy may go without progress.
-WIND_DOWN = 0.5  # Seconds that an interrupt waits for its clean-up, which then goes on alone.
-
-_withdrawing: set[asyncio.Task[None]] = set()
 
 
 class Copy:
     def __init__(
-        self, source: "AzureStore", entry: Entry, target: "AzureStore", path: str, overwrite: bool
+        self, source: Blobs, entry: Entry, target: Blobs, path: str, overwrite: bool
     ) -> None:
         self._source, self._entry = source, entry
         self._target, self._path, self._overwrite = target, path, overwrite
@@ -51,8 +46,8 @@ class Copy:
         """Returns the attributes that the copy lacks."""
         properties = await self._check_source()
         if properties.get(TIER) == "Archive":
-            raise archived(self._source.url(self._entry.path))
-        own, kept = attributes_of(properties), self._target.keeps(self._source)
+            raise archived(self._source.store.url(self._entry.path))
+        own, kept = attributes_of(properties), self._target.store.keeps(self._source.store)
         scope = scope_header(own) if KMS_KEY in kept else {}
         lacks = [name for name in own if name in SEPARATE or name not in kept]
         version = {"x-ms-source-if-match": properties["ETag"]}
@@ -65,13 +60,13 @@ class Copy:
                 if failure.code != "unsupported":
                     raise
         if scope:
-            raise self._target.unsupported("keep an encryption scope in this copy")
+            raise self._target.store.unsupported("keep an encryption scope in this copy")
         await self._to_new_name(version)
         return lacks
 
     def _tier(self, properties: Mapping[str, str]) -> dict[str, str]:
         """Within a container a blob keeps a tier that was chosen for it."""
-        is_here = self._source.address.bucket == self._target.address.bucket
+        is_here = self._source.store.address.bucket == self._target.store.address.bucket
         is_chosen = properties.get(f"{TIER}-inferred") != "true" and TIER in properties
         return {TIER: properties[TIER]} if is_here and is_chosen else {}
 
@@ -79,8 +74,8 @@ class Copy:
         path = self._entry.path
         found = await self._source.properties(path)
         if not found or not is_file(found):
-            raise self._source.not_found(path)
-        self._source.check_version(path, entry_of(path, found), self._entry)
+            raise self._source.store.not_found(path)
+        self._source.store.check_version(path, entry_of(path, found), self._entry)
         return found
 
     async def _by_blocks(self, version: Mapping[str, str], headers: Mapping[str, str]) -> None:
@@ -88,46 +83,42 @@ class Copy:
         blocks = Blocks(target, self._path)
         step = block_size(target, self._path, size, BLOCK)
 
-        async def stage(start: int) -> None:
-            named = await target.service.authorized_source(*self._source.split(self._entry.path))
-            span = {"x-ms-source-range": f"bytes={start}-{min(start + step, size) - 1}"}
-            reply = await blocks.stage(start // step, {**named, **span, **version})
+        async def stage(index: int, span: str) -> None:
+            named = await target.service.authorized_source(
+                *self._source.store.split(self._entry.path)
+            )
+            reply = await blocks.stage(index, {**named, **version, "x-ms-source-range": span})
             if reply.status == 501 or code_of(reply) == "APINotImplemented":
                 target.copies_blocks = False
-                raise target.unsupported("copy blocks")
+                raise target.store.unsupported("copy blocks")
             if not reply.ok:
                 raise await self._refusal(reply, self._overwrite)
 
-        await for_all(range(0, size, step), lambda at: persistently(partial(stage, at)), AT_ONCE)
+        await copy_in_parts(size, step, lambda *part: persistently(partial(stage, *part)), AT_ONCE)
         await blocks.commit(headers, self._overwrite)
 
     async def _to_new_name(self, version: Mapping[str, str]) -> None:
         target = self._target
-        named = target.service.source(*self._source.split(self._entry.path))
+        named = target.service.source(*self._source.store.split(self._entry.path))
         reply = await target.send("PUT", self._path, {}, {**named, **version, "If-None-Match": "*"})
         if not reply.ok:
             failure = await self._refusal(reply, overwrite=False)
             if failure.code == "target_exists" and self._overwrite:
-                raise target.unsupported("replace this blob safely by a copy on the server")
+                raise target.store.unsupported("replace this blob safely by a copy on the server")
             raise failure
         if reply.headers.get("x-ms-copy-status") != "success":
             copy_id = reply.headers["x-ms-copy-id"]
             try:
                 await self._wait(copy_id)
-            except FileOpsError:
-                await self._withdraw(copy_id)
-                raise
-            except asyncio.CancelledError:
-                _withdrawing.add(task := asyncio.create_task(self._withdraw(copy_id)))
-                task.add_done_callback(_withdrawing.discard)
-                await asyncio.wait([task], timeout=WIND_DOWN)
+            except (FileOpsError, asyncio.CancelledError) as cause:
+                await clean_up(self._withdraw(copy_id), cause)
                 raise
 
     async def _wait(self, copy_id: str) -> None:
-        target, url = self._target, self._target.url(self._path)
+        target, url = self._target, self._target.store.url(self._path)
         clock = asyncio.get_running_loop().time
         pause, progress, moved = 0.05, None, clock()
-        while clock() - moved < STALLED * target.timeout:
+        while clock() - moved < STALLED * target.store.timeout:
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
             try:
@@ -165,9 +156,28 @@ class Copy:
     async def _refusal(self, reply: Reply, overwrite: bool) -> FileOpsError:
         """The codes do not tell the source's faults from the target's, so look at the source."""
         if reply.passing:
-            return refusal(self._target, self._path, reply)
+            return self._target.failure(self._path, reply)
         await self._check_source()
         # A firewall may shut out Azure itself, and a source's URL may be too long for its header.
         if code_of(reply) in ("CannotVerifyCopySource", "InvalidHeaderValue"):
-            return self._target.unsupported("read this source by itself")
+            return self._target.store.unsupported("read this source by itself")
         return await write_refusal(self._target, self._path, reply, overwrite)
+
+
+async def copy_tags(source: Blobs, source_path: str, target: Blobs, path: str) -> None:
+    query, xml = {"comp": "tags"}, {"Content-Type": "application/xml; charset=UTF-8"}
+    tags = source.checked(source_path, await source.send("GET", source_path, query)).body
+    target.checked(path, await target.send("PUT", path, query, xml, tags, repeatable=True))
+
+
+async def copy_acl(source: Blobs, source_path: str, target: Blobs, path: str) -> None:
+    found = await source.send_to_lake("HEAD", source_path, {"action": "getAccessControl"})
+    if not found.ok or "x-ms-acl" not in found.headers:
+        raise source.failure(source_path, found)
+    names = ("x-ms-acl", "x-ms-group", "x-ms-owner")
+    for count in (3, 2, 1):  # Only a superuser may set the owner, and only a member the group.
+        given = present({name: found.headers.get(name) for name in names[:count]})
+        reply = await target.send_to_lake("PATCH", path, {"action": "setAccessControl"}, given)
+        if reply.status != 403:
+            break
+    target.checked(path, reply)

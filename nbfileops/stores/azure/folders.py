@@ -3,81 +3,78 @@
 import re
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING
 
+from nbfileops.stores.azure.blobs import Blobs
 from nbfileops.stores.azure.properties import is_folder
-from nbfileops.stores.azure.refusals import code_of, refusal
+from nbfileops.stores.azure.refusals import code_of
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError
 
-if TYPE_CHECKING:
-    from nbfileops.stores.azure.store import AzureStore
 
-
-async def put_marker(store: "AzureStore", path: str) -> None:
-    if found := await _folder_properties(store, path):
+async def put_marker(blobs: Blobs, path: str) -> None:
+    if found := await _folder_properties(blobs, path):
         if is_folder(found):
             return
         if "x-ms-resource-type" in found:
-            raise store.not_a_folder(path)
+            raise blobs.store.not_a_folder(path)
     headers = {
         "x-ms-blob-type": "BlockBlob",
         "x-ms-meta-hdi_isfolder": "true",
         "If-None-Match": "*",
     }
-    reply = await store.send("PUT", path, {}, headers, repeatable=True)
+    reply = await blobs.send("PUT", path, {}, headers, repeatable=True)
     if code_of(reply) == "InvalidUri":  # Data Lake names a folder without its slash.
-        reply = await store.send("PUT", path[:-1], {}, headers, repeatable=True)
+        reply = await blobs.send("PUT", path[:-1], {}, headers, repeatable=True)
     if not reply.ok and code_of(reply) != "ConditionNotMet":
-        failure = refusal(store, path, reply)
+        failure = blobs.failure(path, reply)
         if failure.code != "target_exists":
             raise failure
 
 
-async def remove_marker(store: "AzureStore", path: str) -> None:
-    found = await _folder_properties(store, path)
+async def remove_marker(blobs: Blobs, path: str) -> None:
+    found = await _folder_properties(blobs, path)
     if found and is_folder(found):
-        await _remove_folder_blob(store, path, path[:-1], found["ETag"])
-    if not (found and "x-ms-resource-type" in found) and (found := await store.properties(path)):
+        await _remove_folder_blob(blobs, path, path[:-1], found["ETag"])
+    if not (found and "x-ms-resource-type" in found) and (found := await blobs.properties(path)):
         if found["Content-Length"] != "0":
-            raise store.not_empty(path)
-        await _remove_folder_blob(store, path, path, found["ETag"])
+            raise blobs.store.not_empty(path)
+        await _remove_folder_blob(blobs, path, path, found["ETag"])
 
 
-async def flagged_folder(store: "AzureStore", path: str) -> Entry | None:
-    found = await _folder_properties(store, path)
+async def flagged_folder(blobs: Blobs, path: str) -> Entry | None:
+    found = await _folder_properties(blobs, path)
     if not found or not is_folder(found):
         return None
     modified = parsedate_to_datetime(found["Last-Modified"])
-    return Entry(store.split(path)[1], modified=modified, type="folder")
+    return Entry(blobs.store.split(path)[1], modified=modified, type="folder")
 
 
-async def crosses_file(store: "AzureStore", prefix: str) -> bool:
+async def crosses_file(blobs: Blobs, prefix: str) -> bool:
     """Data Lake answers with an error where a prefix leads through a file."""
     for slash in re.finditer("/", prefix):
-        found = await _folder_properties(store, prefix[: slash.end()])
+        found = await _folder_properties(blobs, prefix[: slash.end()])
         if found and found.get("x-ms-resource-type") == "file":
             return True
     return False
 
 
-async def _folder_properties(store: "AzureStore", folder: str) -> Mapping[str, str] | None:
+async def _folder_properties(blobs: Blobs, folder: str) -> Mapping[str, str] | None:
     """Of the blob named as the folder without its slash, if this login can ask for it."""
-    key = store.split(folder)[1][:-1]
+    key = blobs.store.split(folder)[1][:-1]
     try:
-        return await store.properties(folder[:-1]) if key and not key.endswith("/") else None
+        return await blobs.properties(folder[:-1]) if key and not key.endswith("/") else None
     except FileOpsError as failure:
         if failure.passing:
             raise
         return None
 
 
-async def _remove_folder_blob(store: "AzureStore", folder: str, name: str, etag: str) -> None:
-    reply = await store.send("DELETE", name, {}, {"If-Match": etag})
+async def _remove_folder_blob(blobs: Blobs, folder: str, name: str, etag: str) -> None:
+    reply = await blobs.send("DELETE", name, {}, {"If-Match": etag})
     if code_of(reply) == "OperationNotSupportedOnDirectory":
-        reply = await store.send_to_lake("DELETE", name, {"recursive": "false"}, {"If-Match": etag})
+        reply = await blobs.send_to_lake("DELETE", name, {"recursive": "false"}, {"If-Match": etag})
     if code_of(reply) == "ConditionNotMet":
-        if await store.properties(name):
-            raise store.not_empty(folder)
+        if await blobs.properties(name):
+            raise blobs.store.not_empty(folder)
     elif not reply.ok and reply.status != 404:
-        raise refusal(store, folder, reply)
+        raise blobs.failure(folder, reply)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from lxml import etree
 
 from nbfileops.stores.azure.properties import FOLDER_FLAGS, GROWING
+from nbfileops.stores.contract import Page
 from nbfileops.stores.entries import TEXT, TIME, Entry, to_batch
 from nbfileops.stores.errors import error
 from nbfileops.stores.rest.buckets import key_columns
@@ -29,11 +30,11 @@ class Listed:
     hierarchical: bool = False
 
 
-def containers(xml: bytes) -> Listed:
+def containers(xml: bytes) -> Page:
     root = _parsed(xml)
     names = root.iterfind("Containers/Container/Name")
     entries = [Entry(f"{name.text}/", type="folder") for name in names]
-    return Listed(to_batch(entries), root.findtext("NextMarker") or None)
+    return Page(to_batch(entries), root.findtext("NextMarker") or None)
 
 
 def blobs(xml: bytes, flagged_before: frozenset[str] = frozenset()) -> Listed:

@@ -1,14 +1,13 @@
 """A blob's properties and metadata, to and from headers."""
 
 import re
-from base64 import b64decode, b64encode
 from collections.abc import Mapping
-from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from nbfileops.stores import attributes
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
+from nbfileops.stores.rest.headers import PLAIN, header_text, header_value
 from nbfileops.stores.rest.parts import hex_md5
 
 META = "x-ms-meta-"
@@ -20,8 +19,6 @@ _CONTENT = ("type", "encoding", "language", "disposition", "md5")
 # Azure takes only C# identifiers as names. Other characters travel as _x002d_, and come back.
 _ESCAPED = re.compile(r"_x([0-9a-f]{4}|0[0-9a-f]{5})_")
 _TO_ESCAPE = re.compile(rf"[^a-z0-9_]|^\d|_(?=x[0-9a-f]{{4}})|^(?=(?:{'|'.join(FOLDER_FLAGS)})$).")
-_PLAIN_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
-_ENCODED_VALUE = re.compile(r"=\?UTF-8\?B\?([A-Za-z0-9+/=]*)\?=")
 
 
 def is_folder(headers: Mapping[str, str]) -> bool:
@@ -51,7 +48,7 @@ def entry_of(path: str, headers: Mapping[str, str]) -> Entry:
         content_type=headers.get("Content-Type"),
         content_encoding=headers.get("Content-Encoding") or None,
         metadata={
-            _ESCAPED.sub(lambda found: chr(int(found[1], 16)), name): _decoded(value)
+            _ESCAPED.sub(lambda found: chr(int(found[1], 16)), name): header_text(value)
             for name, value in _metadata(headers).items()
             if name not in FOLDER_FLAGS
         },
@@ -77,15 +74,15 @@ def scope_header(kept: Mapping[str, str]) -> dict[str, str]:
 
 def written_headers(options: WriteOptions) -> dict[str, str]:
     headers = {
-        META + _TO_ESCAPE.sub(_escape, name.lower()): _encoded(value)
+        META + _TO_ESCAPE.sub(_escape, name.lower()): header_value(value)
         for name, value in options.metadata.items()
     }
     content = {"content-type": options.content_type, "content-encoding": options.content_encoding}
     for name, value in content.items():
-        if value and _PLAIN_VALUE.fullmatch(value):
+        if value and PLAIN.fullmatch(value):
             headers[f"x-ms-blob-{name}"] = value
     for name in options.attributes.keys() & attributes.HEADERS:
-        headers[f"x-ms-blob-{name.lower()}"] = _encoded(options.attributes[name])
+        headers[f"x-ms-blob-{name.lower()}"] = header_value(options.attributes[name])
     return headers | scope_header(options.attributes)
 
 
@@ -111,16 +108,3 @@ def _metadata(headers: Mapping[str, str]) -> dict[str, str]:
 def _escape(found: re.Match[str]) -> str:
     point = ord(found[0])
     return f"_x{point:04x}_" if point <= 0xFFFF else f"_x{point:06x}_"
-
-
-def _encoded(value: str) -> str:
-    if _PLAIN_VALUE.fullmatch(value) and not _ENCODED_VALUE.fullmatch(value):
-        return value
-    return f"=?UTF-8?B?{b64encode(value.encode(errors='replace')).decode()}?="
-
-
-def _decoded(value: str) -> str:
-    with suppress(ValueError):
-        if found := _ENCODED_VALUE.fullmatch(value):
-            return b64decode(found[1]).decode()
-    return value

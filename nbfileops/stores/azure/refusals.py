@@ -2,13 +2,11 @@
 
 import html
 import re
-from typing import TYPE_CHECKING
 
+from nbfileops.stores.azure.service import Service
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.rest.buckets import BucketStore
 from nbfileops.stores.rest.client import Reply
-
-if TYPE_CHECKING:
-    from nbfileops.stores.azure.store import AzureStore
 
 _NO_LOGIN = {"AuthenticationFailed", "InvalidAuthenticationInfo", "NoAuthenticationInformation"}
 _BAD_NAME = {"InvalidUri", "OutOfRangeInput", "PathIsTooDeep"}
@@ -24,8 +22,8 @@ def code_of(reply: Reply) -> str:
     return reply.headers.get("x-ms-error-code") or _element(reply, "Code")
 
 
-def refusal(store: "AzureStore", path: str, reply: Reply) -> FileOpsError:
-    code, url, login = code_of(reply), store.url(path), store.service.login
+def refusal(store: BucketStore, service: Service, path: str, reply: Reply) -> FileOpsError:
+    code, url, login = code_of(reply), store.url(path), service.login
     reason = _element(reply, "Message") or code or f"HTTP status {reply.status}"
     if code in ("ContainerNotFound", "ContainerBeingDeleted", "InvalidResourceName"):
         return store.no_bucket(path)
@@ -35,8 +33,8 @@ def refusal(store: "AzureStore", path: str, reply: Reply) -> FileOpsError:
         return error("access_denied", f"{url} is not public, or is not there. Use a login.")
     # A wrong key is an AuthorizationFailure to Azurite, as a network rule is to Azure.
     if reply.status == 401 or code in _NO_LOGIN or (code == "AuthorizationFailure" and login.key):
-        if store.service.tokens:
-            store.service.tokens.refused()
+        if service.tokens:
+            service.tokens.refused()
         cure = (
             "Check the account_key, this machine's clock and the account's network rules"
             if login.key

@@ -4,18 +4,18 @@ import gzip
 import html
 import json
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.rest.buckets import BucketStore
 from nbfileops.stores.rest.client import Reply
-
-if TYPE_CHECKING:
-    from nbfileops.stores.gcs.store import GcsStore
+from nbfileops.stores.rest.tokens import Tokens
 
 _THROTTLED = ("rateLimitExceeded", "userRateLimitExceeded")
 
 
-def refusal(store: "GcsStore", path: str, reply: Reply) -> FileOpsError:
+def refusal(
+    store: BucketStore, endpoint: str, tokens: Tokens | None, path: str, reply: Reply
+) -> FileOpsError:
     """For any but a failed precondition, whose meaning the caller knows."""
     url, status = store.url(path), reply.status
     reason, message = _explanation(reply)
@@ -23,11 +23,11 @@ def refusal(store: "GcsStore", path: str, reply: Reply) -> FileOpsError:
     if status == 404:
         is_bucket = "bucket does not exist" in words and "no such object" not in words
         return store.no_bucket(path) if is_bucket else store.not_found(path)
-    if status in (401, 403) and store.tokens is None:
+    if status in (401, 403) and tokens is None:
         return error("access_denied", f"{url} is not public, or is not there. Use a login.")
-    if status == 401 and store.tokens:
-        store.tokens.refused()
-        return error("login_failed", f"{store.login.endpoint} refused the login. Log in afresh.")
+    if status == 401 and tokens:
+        tokens.refused()
+        return error("login_failed", f"{endpoint} refused the login. Log in afresh.")
     if status == 403 and reason not in _THROTTLED:
         return error("access_denied", f"Access to {url} is denied: {message}.")
     if status == 400:

@@ -6,20 +6,17 @@ Google publishes on receiving the last bytes, so those wait for the commit, with
 import json
 from contextlib import suppress
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from nbfileops.stores.attributes import KMS_KEY
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.gcs.api import Api
 from nbfileops.stores.gcs.objects import HEADER_FIELDS, parsed
-from nbfileops.stores.gcs.refusals import refusal
 from nbfileops.stores.rest.client import Reply
 from nbfileops.stores.rest.pace import persistently
-from nbfileops.stores.rest.parts import PartedUpload
-
-if TYPE_CHECKING:
-    from nbfileops.stores.gcs.store import GcsStore
+from nbfileops.stores.rest.parts import Part, PartedUpload
 
 CHUNK = 8 << 20  # A multiple of 256 KiB, as Google demands.
 LARGEST = 5 << 40
@@ -29,16 +26,18 @@ _BYTES = "application/octet-stream"
 
 
 class ObjectUpload(PartedUpload):
-    def __init__(self, store: "GcsStore", path: str, options: WriteOptions) -> None:
+    holds_last_part = True
+
+    def __init__(self, api: Api, path: str, options: WriteOptions) -> None:
         if (options.size or 0) > LARGEST:
-            message = f"{store.url(path)} would pass Google's limit of 5 TiB. Split it."
+            message = f"{api.store.url(path)} would pass Google's limit of 5 TiB. Split it."
             raise error("too_large", message)
         super().__init__(CHUNK, at_once=1)
-        self._store, self._path = store, path
-        self._url = f"/upload{store.bucket_url(path)}/o"
+        self._api, self._path = api, path
+        self._url = f"/upload{api.bucket_url(path)}/o"
         self._condition = {} if options.overwrite else {"ifGenerationMatch": 0}
         self._resource: dict[str, Any] = {
-            "name": store.split(path)[1],
+            "name": api.store.split(path)[1],
             "contentType": _BYTES,
             "metadata": dict(options.metadata),
         }
@@ -52,11 +51,14 @@ class ObjectUpload(PartedUpload):
         self._session: dict[str, str] = {}  # It lets anybody write, so it is a secret.
         self._taken = 0
 
-    async def send_part(self, index: int, data: bytes) -> None:
+    async def send_part(self, index: int, part: Part) -> None:
+        await persistently(lambda: self._send_chunk(index, b"".join(part)))
+
+    async def _send_chunk(self, index: int, data: bytes) -> None:
         if not self._session:
             query = {"uploadType": "resumable", **self._query}
             body = json.dumps(self._resource).encode()
-            reply = await self._store.send(
+            reply = await self._api.send(
                 "POST", self._url, query, {"Content-Type": JSON}, body, repeatable=True
             )
             if not reply.ok or "Location" not in reply.headers:
@@ -69,7 +71,7 @@ class ObjectUpload(PartedUpload):
             checked = {"X-Goog-Hash": f"md5={self.md5}"}
             # A session that has ended repeats its last answer.
             reply = await persistently(
-                lambda: self._put(self.tail, self.size, str(self.size), checked)
+                lambda: self._put(b"".join(self.held), self.size, str(self.size), checked)
             )
             self._session = {}
         else:
@@ -77,15 +79,15 @@ class ObjectUpload(PartedUpload):
         if parsed(reply.body).get("md5Hash", self.md5) != self.md5:
             raise error(
                 "verification_failed",
-                f"The server stored other bytes at {self._store.url(self._path)} than were sent. "
-                "Write it again.",
+                f"The server stored other bytes at {self._api.store.url(self._path)} "
+                "than were sent. Write it again.",
             )
 
     async def abort(self) -> None:
         await super().abort()
         if self._session:
             with suppress(FileOpsError):  # A session shows nowhere, and ends after a week.
-                await self._store.send("DELETE", self._url, self._session, repeatable=True)
+                await self._api.send("DELETE", self._url, self._session, repeatable=True)
             self._session = {}
 
     async def _in_one_request(self) -> Reply:
@@ -95,12 +97,12 @@ class ObjectUpload(PartedUpload):
             f"--{boundary}\r\nContent-Type: {JSON}\r\n\r\n{resource}\r\n"
             f"--{boundary}\r\nContent-Type: {self._resource['contentType']}\r\n\r\n"
         )
-        reply = await self._store.send(
+        reply = await self._api.send(
             "POST",
             self._url,
             {"uploadType": "multipart", **self._query},
             {"Content-Type": f'multipart/related; boundary="{boundary}"'},
-            b"".join([opening.encode(), self.tail, f"\r\n--{boundary}--".encode()]),
+            b"".join([opening.encode(), *self.held, f"\r\n--{boundary}--".encode()]),
         )
         if not reply.ok:
             raise self._refusal(reply)
@@ -111,7 +113,7 @@ class ObjectUpload(PartedUpload):
         while True:
             span = {"Content-Range": f"bytes {self._taken}-{end - 1}/{total}"}
             rest = data[len(data) - (end - self._taken) :]
-            reply = await self._store.send(
+            reply = await self._api.send(
                 "PUT", self._url, self._session, span | headers, rest, repeatable=True
             )
             if reply.ok and total != "*":
@@ -127,11 +129,11 @@ class ObjectUpload(PartedUpload):
 
     def _refusal(self, reply: Reply) -> FileOpsError:
         if reply.status == 412 and self._condition:
-            return self._store.exists(self._path)
+            return self._api.store.exists(self._path)
         if reply.status == 404:
-            return self._lost() if self._session else self._store.no_bucket(self._path)
-        return refusal(self._store, self._path, reply)
+            return self._lost() if self._session else self._api.store.no_bucket(self._path)
+        return self._api.failure(self._path, reply)
 
     def _lost(self) -> FileOpsError:
-        message = f"Google lost the upload to {self._store.url(self._path)}. Try again."
+        message = f"Google lost the upload to {self._api.store.url(self._path)}. Try again."
         return error("store_error", message, passing=True)

@@ -1,1 +1,1 @@
-"""What the cloud stores share. S3 uses `network` and `pace`; Azure and Google use all."""
+"""What S3, Azure and Google share: the client, the bucket base and uploads in parts."""

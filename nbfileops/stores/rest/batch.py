@@ -1,16 +1,80 @@
-"""Many bodiless requests in one multipart/mixed request, a format that both clouds take."""
+"""Removes many files in one multipart/mixed request, a format that Azure and Google take."""
 
 import re
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from email.parser import BytesParser
 from secrets import token_hex
 
 from yarl import URL
 
+from nbfileops.stores.contract import Removed, Store
+from nbfileops.stores.entries import Entry
+from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.rest.buckets import BucketStore
 from nbfileops.stores.rest.client import Reply, Request
+from nbfileops.stores.rest.tasks import for_all
+
+SMALLEST_BATCH = 8  # Fewer requests are as quick side by side.
 
 
-def packed(requests: Sequence[Request]) -> tuple[dict[str, str], bytes]:
+class BatchingStore(BucketStore):
+    _takes_batches = True
+
+    @abstractmethod
+    async def removal(self, entry: Entry) -> Request | None:
+        """The conditional delete as part of a batch, if this entry can be in one."""
+
+    @abstractmethod
+    async def send_batch(self, headers: Mapping[str, str], body: bytes) -> Reply: ...
+
+    @abstractmethod
+    async def removed(self, path: str, reply: Reply) -> Removed: ...
+
+    async def remove_many(self, entries: Sequence[Entry]) -> list[Removed | FileOpsError]:
+        """What a batch refuses is tried alone, which tells the exact reason."""
+        outcomes: dict[int, Removed | FileOpsError] = {}
+        if self._takes_batches and self.address.bucket and len(entries) >= SMALLEST_BATCH:
+            try:
+                outcomes = await self._remove_batch(entries)
+            except FileOpsError as failure:
+                return [failure] * len(entries)
+
+        async def remove_alone(index: int) -> None:
+            [outcomes[index]] = await Store.remove_many(self, [entries[index]])
+
+        rest = [index for index in range(len(entries)) if index not in outcomes]
+        await for_all(rest, remove_alone, min(len(rest), SMALLEST_BATCH))
+        return [outcomes[index] for index in range(len(entries))]
+
+    async def _remove_batch(self, entries: Sequence[Entry]) -> dict[int, Removed | FileOpsError]:
+        requests = {}
+        for index, entry in enumerate(entries):
+            try:
+                self.require_file_name(entry.path)
+                if request := await self.removal(entry):
+                    requests[index] = request
+            except FileOpsError as failure:
+                if failure.code != "unsafe_name":
+                    raise
+        if not requests:
+            return {}
+        answer = await self.send_batch(*_packed(list(requests.values())))
+        replies = _unpacked(answer, len(requests))
+        if None in replies or not (answer.ok or answer.passing):
+            self._takes_batches = False
+        outcomes: dict[int, Removed | FileOpsError] = {}
+        for index, reply in zip(requests, replies, strict=True):
+            path = entries[index].path
+            if reply is None or reply.passing:
+                message = f"The server did not confirm removing {self.url(path)}. Try again."
+                outcomes[index] = error("store_error", message, passing=True)
+            elif reply.ok:
+                outcomes[index] = await self.removed(path, reply)
+        return outcomes
+
+
+def _packed(requests: Sequence[Request]) -> tuple[dict[str, str], bytes]:
     """The headers and the body of the batch."""
     boundary = f"batch_{token_hex(16)}"
     lines: list[str] = []
@@ -26,7 +90,7 @@ def packed(requests: Sequence[Request]) -> tuple[dict[str, str], bytes]:
     return {"Content-Type": f"multipart/mixed; boundary={boundary}"}, body
 
 
-def unpacked(reply: Reply, count: int) -> list[Reply | None]:
+def _unpacked(reply: Reply, count: int) -> list[Reply | None]:
     """The reply to each request, with header names in lower case; None where there is none."""
     if not reply.ok:
         return [Reply(reply.status, {})] * count

@@ -1,31 +1,39 @@
 """A store of keys in buckets. One whose address names no bucket holds them as its folders."""
 
-import asyncio
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
-from nbfileops.stores.contract import ListQuery, Page, Removed, Store
+from nbfileops.stores.contract import Abilities, Download, ListQuery, Page, Store
 from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_entries
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.rest.batch import packed, unpacked
-from nbfileops.stores.rest.client import Reply, Request
+from nbfileops.stores.rest.client import Reply
+from nbfileops.stores.rest.network import no_chunks
 
-A = TypeVar("A")
-B = TypeVar("B")
-
-SMALLEST_BATCH = 8  # Fewer requests are as quick side by side.
+BUCKET_ABILITIES = Abilities(
+    prefix_listing=True,
+    tree_listing=True,
+    server_copy=True,
+    create_if_absent=True,
+    conditional_remove=True,
+    whole_files=True,
+    checksum=True,
+    metadata=True,
+    acl=True,
+    concurrency=64,
+    parallel_reads=4,
+)
 
 
 class BucketStore(Store):
     bucket_word = "bucket"
-    _takes_batches = True
+    probes_recursively = False  # Whether only a listing of all levels tells that a folder is empty.
 
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         super().__init__(address, account, timeout)
@@ -49,21 +57,20 @@ class BucketStore(Store):
     async def stat_file(self, path: str) -> Entry | None: ...
 
     @abstractmethod
+    async def open_file(
+        self, path: str, span: str | None, expected: Entry | None
+    ) -> tuple[Entry | None, Reply] | None:
+        """The live entry and its unread bytes. `span` is the value of a range header.
+
+        None if the range lies past the end. The version is checked by the caller.
+        """
+
+    @abstractmethod
     async def put_marker(self, path: str) -> None: ...
 
     @abstractmethod
     async def remove_marker(self, path: str) -> None:
         """One that holds bytes is kept, as `folder_not_empty`."""
-
-    @abstractmethod
-    async def removal(self, entry: Entry) -> Request | None:
-        """The conditional delete as part of a batch, if this entry can be in one."""
-
-    @abstractmethod
-    async def send_batch(self, headers: Mapping[str, str], body: bytes) -> Reply: ...
-
-    @abstractmethod
-    async def removed(self, path: str, reply: Reply) -> Removed: ...
 
     def split(self, path: str) -> tuple[str, str]:
         """The bucket and the key."""
@@ -93,26 +100,40 @@ class BucketStore(Store):
                 return None  # No file can have it.
         if not bucket:
             return Entry("", type="folder")
-        marker, has_contents = await self._peek(path)
+        marker, has_contents = await self._probe_folder(path)
         if marker:
             return replace(marker, path=path)
         return Entry(path, type="folder", virtual=bool(key)) if has_contents or not key else None
 
-    async def remove_many(self, entries: Sequence[Entry]) -> list[Removed | FileOpsError]:
-        """What a batch refuses is tried alone, which tells the exact reason."""
-        outcomes: dict[int, Removed | FileOpsError] = {}
-        if self._takes_batches and self.address.bucket and len(entries) >= SMALLEST_BATCH:
-            try:
-                outcomes = await self._remove_batch(entries)
-            except FileOpsError as failure:
-                return [failure] * len(entries)
-
-        async def remove_alone(index: int) -> None:
-            [outcomes[index]] = await Store.remove_many(self, [entries[index]])
-
-        rest = [index for index in range(len(entries)) if index not in outcomes]
-        await for_all(rest, remove_alone, min(len(rest), SMALLEST_BATCH))
-        return [outcomes[index] for index in range(len(entries))]
+    @asynccontextmanager
+    async def read(
+        self, path: str, *, expected: Entry | None = None, start: int = 0, length: int | None = None
+    ) -> AsyncIterator[Download]:
+        if not self.split(path)[1] or path.endswith("/"):
+            raise self.not_found(path)
+        last = "" if length is None else start + length - 1
+        span = f"bytes={start}-{last}" if start or length else None
+        opened = None if length == 0 else await self.open_file(path, span, expected)
+        if opened is None:
+            entry = await self.live(path, expected)
+            if length != 0 and start < entry.size:
+                raise self.changed(path)
+            yield Download(entry, no_chunks())
+            return
+        live, reply = opened
+        try:
+            entry = self.check_version(path, live, expected)
+            size = (entry.size if length is None else min(entry.size, start + length)) - start
+            if reply.headers.get("Content-Length") == str(size):
+                yield Download(entry, reply)
+            elif reply.status == 200 and size != entry.size:
+                raise self.unsupported("read a part of a file")
+            else:
+                message = f"The server did not send {self.url(path)} as it is stored. Try again."
+                failure = error("verification_failed", message, passing=True)
+                yield Download(entry, _counted(reply, size, failure))
+        finally:
+            reply.release()
 
     async def make_folder(self, path: str) -> None:
         await (self.put_marker(path) if self.split(path)[1] else self.stat(path))
@@ -120,11 +141,15 @@ class BucketStore(Store):
     async def remove_folder(self, path: str) -> None:
         """A bucket itself is never removed."""
         bucket, key = self.split(path)
-        marker, has_contents = await self._peek(path) if bucket else (None, True)
+        marker, has_contents = await self._probe_folder(path) if bucket else (None, True)
         if has_contents:
             raise self.not_empty(path)
         if marker and key:
             await self.remove_marker(path)
+
+    async def live(self, path: str, expected: Entry | None) -> Entry:
+        """The file as it is now, if that is the expected version."""
+        return self.check_version(path, await self.stat_file(path), expected)
 
     def require_file_name(self, path: str) -> None:
         key = self.split(path)[1]
@@ -141,36 +166,14 @@ class BucketStore(Store):
         message = f"The bytes for {self.url(path)} were damaged on their way. Try again."
         return error("verification_failed", message, passing=True)
 
-    async def _remove_batch(self, entries: Sequence[Entry]) -> dict[int, Removed | FileOpsError]:
-        requests = {}
-        for index, entry in enumerate(entries):
-            try:
-                self.require_file_name(entry.path)
-                if request := await self.removal(entry):
-                    requests[index] = request
-            except FileOpsError as failure:
-                if failure.code != "unsafe_name":
-                    raise
-        if not requests:
-            return {}
-        answer = await self.send_batch(*packed(list(requests.values())))
-        replies = unpacked(answer, len(requests))
-        if None in replies or not (answer.ok or answer.passing):
-            self._takes_batches = False
-        outcomes: dict[int, Removed | FileOpsError] = {}
-        for index, reply in zip(requests, replies, strict=True):
-            path = entries[index].path
-            if reply is None or reply.passing:
-                message = f"The server did not confirm removing {self.url(path)}. Try again."
-                outcomes[index] = error("store_error", message, passing=True)
-            elif reply.ok:
-                outcomes[index] = await self.removed(path, reply)
-        return outcomes
-
-    async def _peek(self, folder: str) -> tuple[Entry | None, bool]:
+    async def _probe_folder(self, folder: str) -> tuple[Entry | None, bool]:
         """The folder's own marker, and whether it holds anything else."""
-        own, marker, query = self.split(folder)[1], None, ListQuery(folder)
-        while True:
+        own, marker, query = (
+            self.split(folder)[1],
+            None,
+            ListQuery(folder, recursive=self.probes_recursively),
+        )
+        while True:  # A page may be empty where many versions were deleted.
             page = await self.list_keys(query, 2)
             entries = to_entries(page.entries)
             marker = next((entry for entry in entries if entry.path == own), marker)
@@ -204,30 +207,11 @@ def key_columns(
     )
 
 
-async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
-    """Two calls at once. When one fails, the other does not run on."""
-    one, other = asyncio.ensure_future(first), asyncio.ensure_future(second)
-    try:
-        return await one, await other
-    finally:
-        await _end([one, other])
-
-
-async def for_all(items: Iterable[A], action: Callable[[A], Awaitable[None]], at_once: int) -> None:
-    remaining = iter(items)
-
-    async def worker() -> None:
-        for item in remaining:
-            await action(item)
-
-    workers = [asyncio.create_task(worker()) for _ in range(at_once)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        await _end(workers)
-
-
-async def _end(tasks: Sequence[asyncio.Future[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+async def _counted(chunks: Reply, size: int, failure: FileOpsError) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        size -= len(chunk)
+        if size < 0:
+            break
+        yield chunk
+    if size:
+        raise failure

@@ -8,19 +8,19 @@ from urllib.parse import quote
 from nbfileops.stores import attributes
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.rest.parts import MIB, copy_in_parts
 from nbfileops.stores.s3 import tags
 from nbfileops.stores.s3.bucket import Bucket, RefusedError, Request
 from nbfileops.stores.s3.conditions import Publisher
 from nbfileops.stores.s3.extras import CONTENT, META, TAGGING
 from nbfileops.stores.s3.faults import Refusal
-from nbfileops.stores.s3.multipart import MIB, Multipart, part_size
+from nbfileops.stores.s3.multipart import Multipart, part_size
 from nbfileops.stores.s3.objects import head, is_same, stat, storage_headers
 
 # One request may copy 5 GB, but some servers stay silent until they are done.
 LARGEST_IN_ONE = 256 * MIB
 SMALLEST_PART = 64 * MIB
 PARTS_AT_ONCE = 16
-WIND_DOWN = 0.5  # Seconds that a cancelled copy waits for the removal of its parts.
 _READABLE_CLASSES = ("STANDARD_IA", "ONEZONE_IA", "INTELLIGENT_TIERING", "GLACIER_IR")
 
 
@@ -35,14 +35,14 @@ class Copy:
         self, source: Bucket, entry: Entry, headers: Mapping[str, str], changed: FileOpsError
     ) -> None:
         self._source, self._entry, self._headers, self._changed = source, entry, headers, changed
-        self._naming = {"x-amz-copy-source": f"/{source.name}/{quote(entry.path)}"}
+        self._source_headers = {"x-amz-copy-source": f"/{source.name}/{quote(entry.path)}"}
         if entry.etag:
-            self._naming["x-amz-copy-source-if-match"] = f'"{entry.etag}"'
+            self._source_headers["x-amz-copy-source-if-match"] = f'"{entry.etag}"'
         for name, value in source.settings.request_headers.items():
-            self._naming[name.replace("x-amz-expected-", "x-amz-source-expected-")] = value
+            self._source_headers[name.replace("x-amz-expected-", "x-amz-source-expected-")] = value
         if attributes.CUSTOMER_KEY in entry.attributes:
             for name, value in source.settings.customer_key.items():
-                self._naming[name.replace("x-amz-", "x-amz-copy-source-")] = value
+                self._source_headers[name.replace("x-amz-", "x-amz-copy-source-")] = value
 
     async def to(self, publisher: Publisher, key: str, overwrite: bool) -> None:
         bucket = publisher.bucket
@@ -57,9 +57,9 @@ class Copy:
             wanted |= await self._tags(bucket) | {"x-amz-tagging-directive": "REPLACE"}
 
         async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
-            headers = {**wanted, **self._naming, **condition}
+            headers = {**wanted, **self._source_headers, **condition}
             try:
-                await self._ask(bucket, Request("PUT", key, {}, headers), "CopyObject", expect)
+                await self._send(bucket, Request("PUT", key, {}, headers), "CopyObject", expect)
             except RefusedError as refusal:
                 # The reply does not say which of the two conditions failed.
                 if refusal.status == 412 and (not condition or await head(bucket, key) is None):
@@ -72,30 +72,32 @@ class Copy:
         bucket, size = publisher.bucket, self._entry.size
         step = part_size(size, SMALLEST_PART)
 
-        async def send(start: int, query: Mapping[str, str]) -> str | None:
-            span = {"x-amz-copy-source-range": f"bytes={start}-{min(start + step, size) - 1}"}
-            headers = {**self._naming, **span, **bucket.settings.customer_key}
+        async def send(span: str, query: Mapping[str, str]) -> str | None:
+            headers = {**self._source_headers, **bucket.settings.customer_key}
+            headers["x-amz-copy-source-range"] = span
             request = Request("PUT", key, query, headers, repeatable=True)
             try:
-                return await self._ask(bucket, request, "CopyPart")
+                return await self._send(bucket, request, "CopyPart")
             except RefusedError:
                 raise self._changed from None
 
         wanted = self._content() | await self._storage(bucket) | await self._tags(bucket)
         multipart = Multipart(publisher, key, wanted, overwrite)
         try:
-            for start in range(0, size, step):
-                multipart.add(partial(send, start))
-                await multipart.wait(PARTS_AT_ONCE - 1)
-            await multipart.wait()
+            await copy_in_parts(
+                size,
+                step,
+                lambda index, span: multipart.add(index, partial(send, span)),
+                PARTS_AT_ONCE,
+            )
             # A server that ignores the condition could have joined parts of two versions.
             live = await stat(self._source, self._entry.path)
             if live is None or not live.same_version(self._entry):
                 raise self._changed
             await multipart.complete()
-        except BaseException as fault:
+        except BaseException as cause:
             with suppress(FileOpsError):
-                await multipart.abort(None if isinstance(fault, Exception) else WIND_DOWN)
+                await multipart.abort(cause)
             raise
 
     async def _storage(self, bucket: Bucket) -> dict[str, str]:
@@ -124,7 +126,7 @@ class Copy:
                 raise
             return {}
 
-    async def _ask(
+    async def _send(
         self, bucket: Bucket, request: Request, result: str, expect: tuple[int, ...] = ()
     ) -> str | None:
         """The new ETag. Refusals that concern the source name the source."""

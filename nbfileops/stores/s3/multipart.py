@@ -6,12 +6,13 @@ from contextlib import suppress
 from xml.sax.saxutils import escape
 
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.rest.pace import THROTTLING, past_throttling, persistently
-from nbfileops.stores.s3 import faults, objects
+from nbfileops.stores.rest.pace import persistently
+from nbfileops.stores.rest.parts import MIB
+from nbfileops.stores.rest.tasks import clean_up
+from nbfileops.stores.s3 import faults
 from nbfileops.stores.s3.bucket import XML, XMLNS, Body, RefusedError, Request
 from nbfileops.stores.s3.conditions import Publisher
 
-MIB = 1 << 20
 MOST_PARTS = 10_000
 LARGEST_PART = 5 << 30
 
@@ -32,82 +33,14 @@ class Multipart:
         self._publisher, self._bucket, self._key = publisher, publisher.bucket, key
         # A task of its own: if the caller is cancelled, `abort` still learns the upload's id.
         self._creation = asyncio.create_task(self._create(headers))
-        self._parts: list[asyncio.Task[str]] = []
-        self._running: set[asyncio.Task[str]] = set()
+        self._etags: dict[int, str] = {}
         self._completed = False
 
-    @property
-    def count(self) -> int:
-        return len(self._parts)
-
-    def add(self, send: Callable[[Mapping[str, str]], Awaitable[str | None]]) -> None:
-        """Start the next part. `send` takes its query and gives its ETag."""
-        task = asyncio.create_task(self._send(send, self.count + 1))
-        self._parts.append(task)
-        self._running.add(task)
-
-    async def wait(self, still_running: int = 0) -> None:
-        """Until no more than that many parts are on their way. Raises a part's failure."""
-        while True:
-            for task in [task for task in self._running if task.done()]:
-                task.result()
-                self._running.remove(task)
-            if len(self._running) <= still_running:
-                return
-            await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
-
-    async def complete(self) -> None:
-        parts = "".join(
-            f"<Part><PartNumber>{number}</PartNumber><ETag>{escape(part.result())}</ETag></Part>"
-            for number, part in enumerate(self._parts, 1)
-        )
-        xml = f'<CompleteMultipartUpload xmlns="{XMLNS}">{parts}</CompleteMultipartUpload>'
-        body, query = Body.of([xml.encode()], signed=True), {"uploadId": self._creation.result()}
-
-        async def send(headers: Mapping[str, str], expect: tuple[int, ...]) -> None:
-            key = await objects.customer_key(self._bucket)
-            request = Request("POST", self._key, query, {**headers, **XML, **key}, body)
-
-            async def throttling() -> FileOpsError | None:
-                try:
-                    await self._bucket.fetch(
-                        request, "CompleteMultipartUpload", (*expect, *THROTTLING)
-                    )
-                except RefusedError as refusal:
-                    if refusal.status in expect:
-                        raise
-                    return refusal.failure
-                return None
-
-            if failure := await past_throttling(throttling, bool):
-                raise failure
-
-        await self._publisher.publish("complete", self._key, self._overwrite, send)
-        self._completed = True
-
-    async def abort(self, patience: float | None = None) -> None:
-        """The removal goes on in the background if this is cancelled or runs out of patience."""
-        if self._completed:
-            return
-        for part in self._running:
-            part.cancel()
-        self._removal = asyncio.create_task(self._remove())
-        self._removal.add_done_callback(lambda done: done.cancelled() or done.exception())
-        await asyncio.wait([self._removal], timeout=patience)
-        if self._removal.done():
-            self._removal.result()
-
-    async def _create(self, headers: Mapping[str, str]) -> str:
-        request = Request("POST", self._key, {"uploads": ""}, headers)
-        found = await self._bucket.fetch(request, "InitiateMultipartUpload")
-        if not (upload_id := found.findtext("UploadId")):
-            raise faults.garbled()
-        return upload_id
-
-    async def _send(
-        self, send: Callable[[Mapping[str, str]], Awaitable[str | None]], number: int
-    ) -> str:
-        query = {"partNumber": str(number), "uploadId": await asyncio.shield(self._creation)}
+    async def add(
+        self, index: int, send: Callable[[Mapping[str, str]], Awaitable[str | None]]
+    ) -> None:
+        """`send` takes the part's query, and gives its ETag."""
+        query = {"partNumber": str(index + 1), "uploadId": await asyncio.shield(self._creation)}
         try:
             etag = await persistently(lambda: send(query))
         except FileOpsError as failure:
@@ -117,10 +50,36 @@ class Multipart:
             raise
         if not etag:
             raise faults.garbled()
-        return etag
+        self._etags[index + 1] = etag
+
+    async def complete(self) -> None:
+        parts = "".join(
+            f"<Part><PartNumber>{number}</PartNumber><ETag>{escape(etag)}</ETag></Part>"
+            for number, etag in sorted(self._etags.items())
+        )
+        xml = f'<CompleteMultipartUpload xmlns="{XMLNS}">{parts}</CompleteMultipartUpload>'
+        body, query = Body.of([xml.encode()], signed=True), {"uploadId": self._creation.result()}
+
+        async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
+            headers = {**condition, **XML, **self._bucket.settings.customer_key}
+            request = Request("POST", self._key, query, headers, body)
+            await self._bucket.fetch(request, "CompleteMultipartUpload", expect)
+
+        await self._publisher.publish("complete", self._key, self._overwrite, send)
+        self._completed = True
+
+    async def abort(self, after: BaseException | None = None) -> None:
+        if not self._completed:
+            await clean_up(self._remove(), after)
+
+    async def _create(self, headers: Mapping[str, str]) -> str:
+        request = Request("POST", self._key, {"uploads": ""}, headers)
+        found = await self._bucket.fetch(request, "InitiateMultipartUpload")
+        if not (upload_id := found.findtext("UploadId")):
+            raise faults.garbled()
+        return upload_id
 
     async def _remove(self) -> None:
-        await asyncio.gather(*self._running, return_exceptions=True)
         try:
             upload_id: str | None = await self._creation
         except FileOpsError as failure:

@@ -1,13 +1,9 @@
 """Reads what a reply's headers say about an object, and spells what a write says about one."""
 
 import re
-from base64 import b64encode
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from email.errors import HeaderParseError
-from email.header import decode_header, make_header
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from urllib.parse import quote
@@ -18,6 +14,7 @@ from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import error
 from nbfileops.stores.rest import client
 from nbfileops.stores.rest.client import Reply, is_loopback
+from nbfileops.stores.rest.headers import header_text, header_value
 from nbfileops.stores.s3 import extras, faults
 from nbfileops.stores.s3.bucket import Bucket, RefusedError, Request
 from nbfileops.stores.s3.extras import ENCRYPTION, KMS_KEY_ID, META
@@ -25,7 +22,6 @@ from nbfileops.stores.s3.extras import ENCRYPTION, KMS_KEY_ID, META
 HEADERS = (*attributes.HEADERS, attributes.EXPIRES)
 _MD5 = re.compile(r"[0-9a-f]{32}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_ENCODED_WORDS = re.compile(r"(=\?utf-8\?[bq]\?[!->@-~]*\?=\s*)+", re.IGNORECASE)
 
 
 async def customer_key(bucket: Bucket) -> Mapping[str, str]:
@@ -109,7 +105,7 @@ async def to_entry(bucket: Bucket, path: str, headers: Mapping[str, str]) -> Ent
         content_type=headers.get("Content-Type"),
         content_encoding=_packing(headers.get("Content-Encoding", "")),
         metadata={
-            name[len(META) :].lower(): _decoded(value)
+            name[len(META) :].lower(): header_text(value)
             for name, value in headers.items()
             if name.lower().startswith(META)
         },
@@ -166,13 +162,13 @@ def write_headers(options: WriteOptions) -> dict[str, str]:
         raise error("bad_input", f"{content_type!a} is not a content type that S3 can keep.")
     headers = {"Content-Type": content_type}
     if options.content_encoding:
-        headers["Content-Encoding"] = _encoded(options.content_encoding)
+        headers["Content-Encoding"] = header_value(options.content_encoding)
     for name in options.attributes.keys() & HEADERS:
-        headers[name] = _encoded(options.attributes[name])
+        headers[name] = header_value(options.attributes[name])
     for name, value in options.metadata.items():
         if not _HEADER_NAME.fullmatch(name):
             raise error("bad_input", f"S3 cannot keep metadata named {name!a}. Rename that field.")
-        headers[META + name.lower()] = _encoded(value)
+        headers[META + name.lower()] = value and header_value(value)
     return headers
 
 
@@ -182,17 +178,3 @@ def _time(spelled: str | None) -> datetime | None:
         return parsedate_to_datetime(spelled or "").replace(tzinfo=UTC)
     except ValueError:
         return None
-
-
-def _encoded(value: str) -> str:
-    """S3 takes and gives what a header cannot hold in the encoded words of RFC 2047."""
-    if value.isascii() and value.isprintable() and value == value.strip():
-        return value
-    return f"=?UTF-8?B?{b64encode(value.encode()).decode()}?="
-
-
-def _decoded(value: str) -> str:
-    if _ENCODED_WORDS.fullmatch(value):
-        with suppress(ValueError, HeaderParseError):
-            return str(make_header(decode_header(value)))
-    return value

@@ -18,7 +18,7 @@ from nbfileops.stores.s3 import faults
 from nbfileops.stores.s3.bucket import XML, XMLNS, Body, Bucket, RefusedError, Request
 from nbfileops.stores.s3.listing import list_keys
 
-PAGE_PRICE = 12  # A page of a listing costs about as much as this many HEADs.
+PAGE_COST = 12  # A page of a listing costs about as much as this many HEADs.
 
 
 async def listed_versions(bucket: Bucket, paths: Sequence[str]) -> dict[str, Entry]:
@@ -26,7 +26,7 @@ async def listed_versions(bucket: Bucket, paths: Sequence[str]) -> dict[str, Ent
     pending = sorted(paths)
     found: dict[str, Entry] = {}
     try:
-        while len(pending) > PAGE_PRICE and not bucket.is_directory:
+        while len(pending) > PAGE_COST and not bucket.is_directory:
             shared = os.path.commonprefix([pending[0], pending[-1]])
             # A listing cannot start at a key, only after one, so the first is left to a HEAD.
             query = ListQuery("", shared, recursive=True, start_after=pending[0])
@@ -34,7 +34,7 @@ async def listed_versions(bucket: Bucket, paths: Sequence[str]) -> dict[str, Ent
             listed = page.entries["path"]
             wanted = page.entries.filter(pc.is_in(listed, pa.array(pending, TEXT)))
             found.update((entry.path, entry) for entry in to_entries(wanted))
-            if page.token is None or wanted.num_rows < PAGE_PRICE:
+            if page.token is None or wanted.num_rows < PAGE_COST:
                 break
             last = listed[-1].as_py()
             pending = [path for path in pending[1:] if path > last]

@@ -51,7 +51,7 @@ class Settings:
 
 
 def read_settings(address: Address, account: Account) -> Settings:
-    endpoint, region = _after_the_at(address)
+    endpoint, region = _endpoint_in_url(address)
     if endpoint and account.get("endpoint_url", endpoint).rstrip("/") != endpoint:
         raise error(
             "bad_account",
@@ -64,11 +64,11 @@ def read_settings(address: Address, account: Account) -> Settings:
     login = Login(
         anon=_is_on(given.get("anon")) or given.get("signature_version") is UNSIGNED,
         profile=given.get("profile"),
-        key=_tidy(given.get("key") or given.get("username") or given.get("aws_access_key_id")),
-        secret=_tidy(
+        key=_stripped(given.get("key") or given.get("username") or given.get("aws_access_key_id")),
+        secret=_stripped(
             given.get("secret") or given.get("password") or given.get("aws_secret_access_key")
         ),
-        token=_tidy(given.get("token") or given.get("aws_session_token")),
+        token=_stripped(given.get("token") or given.get("aws_session_token")),
     )
     verify, extras = given.get("verify"), read_extras(given.get("s3_additional_kwargs") or {})
     payer = {PAYER: "requester"} if _is_on(given.get("requester_pays")) else {}
@@ -125,7 +125,7 @@ def _checked_endpoint(endpoint: str | None) -> str | None:
     return found[0].rstrip("/")
 
 
-def _after_the_at(address: Address) -> tuple[str | None, str | None]:
+def _endpoint_in_url(address: Address) -> tuple[str | None, str | None]:
     """The endpoint and the region."""
     host = address.host
     if "." not in host:
@@ -150,7 +150,7 @@ def _is_on(switch: object) -> bool:
     return str(switch).lower() in ("true", "yes", "1")
 
 
-def _tidy(secret: object) -> str | None:
+def _stripped(secret: object) -> str | None:
     """Without the line end or space that pasting adds."""
     if not secret:
         return None

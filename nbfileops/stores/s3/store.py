@@ -1,21 +1,17 @@
 """The store contract, on one bucket or on the list of buckets."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import urlsplit
-
-import pyarrow.compute as pc
 
 from nbfileops.stores import attributes
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import (
-    Abilities,
     Access,
-    Download,
     ListQuery,
     Page,
     Removed,
@@ -23,125 +19,86 @@ from nbfileops.stores.contract import (
     Upload,
     WriteOptions,
 )
-from nbfileops.stores.entries import Entry, text, to_entries
+from nbfileops.stores.entries import Entry, to_entries
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.rest.network import is_this_machine, no_chunks
-from nbfileops.stores.s3 import objects, removal, tags
+from nbfileops.stores.rest.buckets import BUCKET_ABILITIES, BucketStore
+from nbfileops.stores.rest.client import Reply
+from nbfileops.stores.rest.network import is_this_machine
+from nbfileops.stores.s3 import listing, objects, removal, tags
 from nbfileops.stores.s3.bucket import Body, Bucket, RefusedError, Request
 from nbfileops.stores.s3.conditions import Publisher
 from nbfileops.stores.s3.copying import Copy
-from nbfileops.stores.s3.listing import list_buckets, list_keys
 from nbfileops.stores.s3.upload import S3Upload
 
 T = TypeVar("T")
 
 
-class S3Store(Store):
-    abilities = Abilities(
-        prefix_listing=True,
-        tree_listing=True,
+class S3Store(BucketStore):
+    abilities = replace(
+        BUCKET_ABILITIES,
         ordered=True,
         ranged_listing=True,
-        server_copy=True,
-        create_if_absent=True,
-        conditional_remove=True,
         remove_batch=1000,
-        whole_files=True,
-        checksum=True,
-        metadata=True,
-        acl=True,
         concurrency=128,
         parallel_reads=8,
     )
+    probes_recursively = True  # One level may show a prefix whose keys have all been deleted.
 
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         super().__init__(address, account, timeout)
-        self._own = Bucket(address, account, timeout)
-        self._publisher = Publisher(self._own)
-        self._below: dict[str, Bucket] = {}  # In s3://, the buckets that were looked into.
-        self._singly = asyncio.Semaphore(self.abilities.concurrency)
-        if self._own.is_directory or not address.bucket:
-            self.abilities = replace(
-                self.abilities,
-                ordered=False,
-                ranged_listing=False,
-                tree_listing=bool(address.bucket),
-                acl=not self._own.is_directory,
-            )
+        self.bucket = Bucket(address, account, timeout)
+        self._publisher = Publisher(self.bucket)
+        self._buckets = {address.bucket: self.bucket}  # In s3://, also those that were looked into.
+        self._single_requests = asyncio.Semaphore(self.abilities.concurrency)
+        if self.bucket.is_directory:
+            self.abilities = replace(self.abilities, ordered=False, ranged_listing=False, acl=False)
 
-    async def list_page(self, query: ListQuery) -> Page:
-        if self.address.bucket:
-            return await list_keys(self._own, query)
-        if not query.folder:
-            return await list_buckets(self._own, query)
-        bucket, folder = self._locate(query.folder)
-        page = await list_keys(bucket, replace(query, folder=folder))
-        paths = pc.binary_join_element_wise(text(bucket.name), page.entries["path"], text("/"))
-        return Page(page.entries.set_column(0, "path", paths), page.token)
+    async def list_buckets(self, query: ListQuery) -> Page:
+        return await listing.list_buckets(self.bucket, query)
 
-    async def stat(self, path: str, *, follow_links: bool = False) -> Entry | None:
-        if not path and not self.address.bucket:
-            return Entry("", type="folder")
-        bucket, key = self._locate(path)
-        if path and not path.endswith("/"):
-            headers = await objects.head(bucket, key) if key else None
-            return None if headers is None else await objects.to_entry(bucket, path, headers)
-        first = await self._first_keys(bucket, key, 1)
-        if not key:
-            return Entry(path, type="folder")
-        if first and first[0].path == key:
-            return replace(first[0], path=path)
-        return Entry(path, type="folder", virtual=True) if first else None
+    async def list_keys(self, query: ListQuery, page_size: int | None = None) -> Page:
+        bucket, folder = self.locate(query.folder)
+        return await listing.list_keys(bucket, replace(query, folder=folder), page_size)
 
-    @asynccontextmanager
-    async def read(
-        self, path: str, *, expected: Entry | None = None, start: int = 0, length: int | None = None
-    ) -> AsyncIterator[Download]:
-        bucket, key = self._locate(path)
-        if not key or key.endswith("/"):
-            raise self.not_found(path)
-        span = f"bytes={start}-{'' if length is None else start + length - 1}"
-        request = Request("GET", key, headers={"Range": span} if start or length else {})
-        reply = None
-        if length != 0:
-            with suppress(RefusedError):  # The range lies past the end.
-                reply = await objects.open_object(bucket, request, (416,))
-        if reply is None:
-            entry = self.check_version(path, await self.stat(path), expected)
-            if length != 0 and start < entry.size:
-                raise self.changed(path)
-            yield Download(entry, no_chunks())
-            return
+    async def stat_file(self, path: str) -> Entry | None:
+        bucket, key = self.locate(path)
+        headers = await objects.head(bucket, key)
+        return None if headers is None else await objects.to_entry(bucket, path, headers)
+
+    async def open_file(
+        self, path: str, span: str | None, expected: Entry | None
+    ) -> tuple[Entry, Reply] | None:
+        bucket, key = self.locate(path)
+        request = Request("GET", key, headers={"Range": span} if span else {})
         try:
-            entry = self.check_version(
-                path, await objects.to_entry(bucket, path, reply.headers), expected
-            )
-            end = entry.size if length is None else min(entry.size, start + length)
-            if reply.headers.get("Content-Length") != str(end - start):
-                raise self.unsupported("read a part of a file")
-            yield Download(entry, reply)
-        finally:
+            reply = await objects.open_object(bucket, request, (416,))
+        except RefusedError:
+            return None
+        try:
+            return await objects.to_entry(bucket, path, reply.headers), reply
+        except BaseException:
             reply.release()
+            raise
 
     async def write(self, path: str, options: WriteOptions) -> Upload:
         kms_key = options.attributes.get(attributes.KMS_KEY)
-        storage = await objects.storage_headers(self._to_change(path), kms_key)
+        storage = await objects.storage_headers(self._writable_bucket(path), kms_key)
         return S3Upload(self._publisher, path, options, storage)
 
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
-        self._to_change(path)
+        self._writable_bucket(path)
         if expected is None:
             return await self._delete(Entry(path))
         return await self._delete(self.check_version(path, await self._version(path), expected))
 
     async def remove_many(self, entries: Sequence[Entry]) -> list[Removed | FileOpsError]:
         try:
-            listed = await removal.listed_versions(self._own, [entry.path for entry in entries])
+            listed = await removal.listed_versions(self.bucket, [entry.path for entry in entries])
         except FileOpsError as failure:
             return [failure] * len(entries)
 
         async def look(entry: Entry) -> Entry:
-            self._to_change(entry.path)
+            self._writable_bucket(entry.path)
             live = listed.get(entry.path) or await self._version(entry.path)
             return self.check_version(entry.path, live, entry)
 
@@ -156,35 +113,30 @@ class S3Store(Store):
         batch = [
             live for live in looks if isinstance(live, Entry) and removal.fits_a_batch(live.path)
         ]
-        batched = await removal.delete_batch(self._own, batch) if len(batch) > 1 else {}
+        batched = await removal.delete_batch(self.bucket, batch) if len(batch) > 1 else {}
         return await asyncio.gather(*map(remove, looks))
 
-    async def make_folder(self, path: str) -> None:
-        if not path:
-            await self.stat(path)  # Buckets are not made here, so this one must exist.
-            return
-        bucket = self._to_change(path, folder=True)
+    async def put_marker(self, path: str) -> None:
+        bucket = self._writable_bucket(path, folder=True)
         body = Body.of([], signed=bucket.is_directory)
         request = Request("PUT", path, {}, await objects.storage_headers(bucket), body, True)
         with suppress(FileExistsError):
             await self._publisher.put(request, overwrite=False)
 
     async def remove_folder(self, path: str) -> None:
-        bucket = self._to_change(path, folder=True)
-        first = await self._first_keys(bucket, path, 2)
-        if any(entry.path != path for entry in first):
+        self._writable_bucket(path, folder=True)
+        await super().remove_folder(path)
+
+    async def remove_marker(self, path: str) -> None:
+        marker = await self.stat_file(path)
+        if marker and marker.size:
             raise self.not_empty(path)
-        if first:
-            # A key that ends in "/" can hold bytes of its own, which no copy has carried along.
-            marker = await objects.stat(bucket, path)
-            if marker and marker.size:
-                raise self.not_empty(path)
-            await removal.delete(bucket, path)
+        await removal.delete(self.bucket, path)
 
     def can_copy_from(self, source: Store) -> bool:
         if not (isinstance(source, S3Store) and source.address.bucket):
             return False
-        ours, theirs = self._own.settings, source._own.settings
+        ours, theirs = self.bucket.settings, source.bucket.settings
         return (ours.login, ours.endpoint) == (theirs.login, theirs.endpoint)
 
     async def copy_from(
@@ -192,42 +144,41 @@ class S3Store(Store):
     ) -> Collection[str]:
         if not (isinstance(source, S3Store) and self.can_copy_from(source)):
             raise self.unsupported(f"copy from {source.address.root}")
-        bucket = self._to_change(path)
+        bucket = self._writable_bucket(path)
         # Some servers ignore a copy's conditions, so both ends are looked at just before.
-        looks = [objects.head(source._own, entry.path)]
+        looks = [objects.head(source.bucket, entry.path)]
         if not overwrite:
             looks.append(objects.head(bucket, path))
         headers, *target = await asyncio.gather(*looks)
         if headers is None:
             raise source.not_found(entry.path)
-        live = await objects.to_entry(source._own, entry.path, headers)
+        live = await objects.to_entry(source.bucket, entry.path, headers)
         source.check_version(entry.path, live, entry)
         if any(found is not None for found in target):
             raise self.exists(path)
-        await Copy(source._own, live, headers, source.changed(live.path)).to(
-            self._publisher, path, overwrite
-        )
+        copy = Copy(source.bucket, live, headers, source.changed(live.path))
+        await copy.to(self._publisher, path, overwrite)
         return [name for name in live.attributes if name not in self.keeps(source)]
 
     def keeps(self, source: Store) -> Collection[str]:
         if not isinstance(source, S3Store):
             return objects.HEADERS
-        return [*objects.HEADERS, *objects.kept(self._own, source._own)]
+        return [*objects.HEADERS, *objects.kept(self.bucket, source.bucket)]
 
     async def copy_attribute(self, name: str, source: Store, source_path: str, path: str) -> None:
         assert isinstance(source, S3Store)
-        wanted = await tags.for_copy(*source._locate(source_path), self._own)
-        await tags.put(self._to_change(path), path, wanted)
+        wanted = await tags.for_copy(*source.locate(source_path), self.bucket)
+        await tags.put(self._writable_bucket(path), path, wanted)
 
     async def access(self, path: str) -> Access:
         """Public is what can be read with no login, whether by an ACL or by a policy."""
-        bucket, key = self._locate(path)
+        bucket, key = self.locate(path)
         policy = await bucket.fetch(Request("GET", key, {"acl": ""}), "AccessControlPolicy")
         owner = policy.findtext("Owner/DisplayName") or policy.findtext("Owner/ID")
         return Access(await objects.is_public(bucket, key), owner or None)
 
     async def identity(self, path: str) -> str:
-        bucket, key = self._locate(path) if path else (self._own, "")
+        bucket, key = self.locate(path)
         route = await bucket.route()
         if route.is_aws:  # A bucket's name is its own in all regions of a partition.
             server = "aws-cn" if route.host.endswith(".cn") else "aws"
@@ -238,19 +189,17 @@ class S3Store(Store):
         return f"s3://{server}/{bucket.name}/{key}" if bucket.name else f"s3://{server}/"
 
     async def close(self) -> None:
-        for bucket in (self._own, *self._below.values()):
+        for bucket in self._buckets.values():
             await bucket.close()
 
-    def _locate(self, path: str) -> tuple[Bucket, str]:
-        if self.address.bucket:
-            return self._own, path
-        name, _, key = path.partition("/")
-        if name not in self._below:
+    def locate(self, path: str) -> tuple[Bucket, str]:
+        name, key = self.split(path)
+        if name not in self._buckets:
             address = replace(self.address, root=f"{self.address.root}{name}/", bucket=name)
-            self._below[name] = Bucket(address, self.account, self.timeout)
-        return self._below[name], key
+            self._buckets[name] = Bucket(address, self.account, self.timeout)
+        return self._buckets[name], key
 
-    def _to_change(self, path: str, *, folder: bool = False) -> Bucket:
+    def _writable_bucket(self, path: str, *, folder: bool = False) -> Bucket:
         """Without a key, a PUT or DELETE would make or remove the bucket itself."""
         if not self.address.bucket or not path:
             raise error(
@@ -260,33 +209,25 @@ class S3Store(Store):
         if path.endswith("/") != folder:
             kind = "folder" if folder else "file"
             raise error("unsafe_name", f"{self.url(path)} is not a name for a {kind}.")
-        return self._own
-
-    async def _first_keys(self, bucket: Bucket, folder: str, count: int) -> list[Entry]:
-        query = ListQuery(folder, recursive=True)
-        found: list[Entry] = []
-        while len(found) < count:  # A page may be empty where many versions were deleted.
-            page = await list_keys(bucket, query, count)
-            found += to_entries(page.entries)
-            if page.token is None:
-                break
-            query = replace(query, token=page.token)
-        return found
+        return self.bucket
 
     async def _version(self, key: str) -> Entry | None:
         """As `stat`, also for an account that may list and delete but not read."""
         try:
             return await self.stat(key)
         except FileOpsError as failure:
-            if failure.code != "access_denied" or self._own.is_directory:
+            if failure.code != "access_denied" or self.bucket.is_directory:
                 raise
             with suppress(PermissionError):
-                first = await self._first_keys(self._own, key, 1)
+                page = await self.list_keys(ListQuery(key, recursive=True), 1)
+                while page.token and not page.entries.num_rows:
+                    page = await self.list_keys(ListQuery(key, recursive=True, token=page.token), 1)
+                first = to_entries(page.entries)
                 return first[0] if first and first[0].path == key else None
             raise
 
     async def _delete(self, live: Entry) -> Removed:
-        removed = await removal.delete(self._own, live.path, live.etag)
+        removed = await removal.delete(self.bucket, live.path, live.etag)
         if removed is None:
             raise self.changed(live.path)
         return removed
@@ -294,7 +235,7 @@ class S3Store(Store):
     async def _outcome(
         self, action: Callable[[Entry], Awaitable[T]], entry: Entry
     ) -> T | FileOpsError:
-        async with self._singly:
+        async with self._single_requests:
             try:
                 return await action(entry)
             except FileOpsError as failure:
