@@ -16,13 +16,17 @@ from tests.faults.transfers import PATIENCE, Snapshot
 from tests.operations.wrapping import wrapped
 
 NAMES = ("a", "b", "c", "sub/d", "sub/e")
-# What each process does. A letter is a folder on the same server; two with one letter share it.
+# For races within one call to the disk, which come only if processes keep in step for a while.
+SWARM = tuple(f"{number:03}" for number in range(120))
+BASE_NAMES = {name.rpartition("/")[2] for name in (*NAMES, *SWARM)}
+# What each process does: it deletes, or moves to a folder. Capital letters are folders on the same
+# server. Those named "away" are on the local disk, or in a bucket if the source is local.
 CASTS = {
     "different targets": ("A", "B", "C"),
     "one target": ("A", "A", "A"),
-    "server and local disk": ("A", "local", "B"),
-    "move and delete": ("A", "delete", "local"),
-    "local disk only": ("local", "other local", "local"),
+    "same store and another": ("A", "away", "B"),
+    "move and delete": ("A", "delete", "away"),
+    "another store": ("away", "further away", "away"),
     "deletes": ("delete", "delete", "A"),
 }
 PLANNING = ("list_page", "stat")
@@ -39,7 +43,7 @@ class Task:
     role: str
     form: str  # The source is given as a folder, a pattern or a frame.
     options: dict
-    jitter: int  # The seed of the pauses before its store calls.
+    jitter: int | None  # The seed of the pauses before its store calls, if it makes any.
 
 
 @dataclass
@@ -50,7 +54,7 @@ class Outcome:
 
 class RaceSchedules:
     def __init__(self, rigs, name):
-        self._rig, self._local = rigs(name), rigs("local")
+        self._rig, self._away = rigs(name), rigs("gcs" if name == "local" else "local")
         self._workers = []
 
     def close(self):
@@ -62,14 +66,17 @@ class RaceSchedules:
         roles = CASTS[cast][: chance.choice([2, 2, 3])]
         source = self._rig.place()
         files = {name: chance.randbytes(chance.choice([20, 3_000, 70_000])) for name in NAMES}
+        on_disk = self._rig.name == "local" and not any("away" in role for role in roles)
+        if on_disk and number // len(CASTS) % 2 == 0:
+            files = {name: name.encode() for name in SWARM}
         for name, data in files.items():
             source.put(f"d/{name}", data)
         targets = {
-            role: (self._local if "local" in role else self._rig).place()
+            role: (self._away if "away" in role else self._rig).place()
             for role in roles
             if role != "delete"
         }
-        tasks = [_draw(chance, source, role, targets.get(role)) for role in roles]
+        tasks = [_draw(chance, source, role, targets.get(role), files) for role in roles]
         record.plan = f"{cast}: {tasks}"
         outcomes = self._perform(tasks)
         if _contended(outcomes):
@@ -96,14 +103,15 @@ class RaceSchedules:
             raise
 
 
-def _draw(chance, source, role, target):
+def _draw(chance, source, role, target, files):
     options = {"on_error": chance.choice(["report", "report", "stop"])}
     options["jobs"] = chance.choice([1, 4])
     if target:
         options["if_exists"] = chance.choice(["error", "error", "overwrite", "update", "skip"])
     form = chance.choice(["folder", "pattern", "frame"])
     remote = target and Remote.of(target)
-    return Task(Remote.of(source), remote, role, form, options, chance.getrandbits(16))
+    jitter = chance.getrandbits(16) if len(files) < len(SWARM) else None
+    return Task(Remote.of(source), remote, role, form, options, jitter)
 
 
 def _contended(outcomes):
@@ -148,7 +156,7 @@ def _check_file(rig_name, roles, at_source, holders, rows):
     assert at_source or holders or "delete" in winners, "the file is lost"
     assert at_source != bool(won), "the rows are wrong about the source"
     assert holders == (winners | copiers) - {"delete"}, "the rows are wrong about the targets"
-    only_renames = rig_name not in BUCKETS and not any("local" in role for role in roles)
+    only_renames = rig_name not in BUCKETS and not any("away" in role for role in roles)
     if rig_name in CLAIMING or only_renames:
         assert len(won) <= 1, "several winners"
         assert not (won and copiers - winners), "a loser's target stays"
@@ -204,12 +212,12 @@ def _work(task, pipe):
             start_together()  # It holds up the whole engine, as it should.
         file = path.rpartition("/")[2]
         began = time.monotonic()
-        if started:
+        if started and task.jitter is not None:
             await asyncio.sleep(chance.choice([0, 0.001, 0.003]))
         try:
             return await call(data)
         finally:
-            if name not in PLANNING and any(each.endswith(file) for each in NAMES) and file:
+            if name not in PLANNING and file in BASE_NAMES:
                 spans[file] = spans.get(file, [began])[0], time.monotonic()
 
     source, options = f"{task.source.url}d/", task.options | {"quiet": True}

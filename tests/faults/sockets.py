@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from random import Random
@@ -87,11 +88,15 @@ class SocketSchedules:
             shutil.rmtree(self._web.folder)
 
     def run(self, chance, number, record):
-        activity = self._activities[number % len(self._activities)]
+        round_, turn = divmod(number, len(self._activities))
+        activity = self._activities[turn]
         cold = chance.random() < 0.12 and activity != "poll"
         large = chance.random() < 0.06 and activity.startswith(("copy", "move"))
         segments = self._rehearse(activity, cold, large)
         faults = [_draw(chance, segments) for _ in range(chance.choice([1, 1, 1, 1, 2, 3]))]
+        on_data = {key: count for key, count in segments.items() if key[0] == "data"}
+        if on_data and round_ % 3 == 0:  # The fault that is hardest to notice gets more turns.
+            faults[0] = replace(_draw(chance, on_data), kind="cut")
         if self.route.url.startswith("ftp"):
             _keep_one_data_cut(faults)
         scene = Scene(self, chance, faults, cold=cold, large=large)
