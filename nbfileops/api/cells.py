@@ -13,6 +13,10 @@ def running_shell() -> Any:
     return ipython.get_ipython() if ipython else None
 
 
+def in_kernel() -> bool:
+    return hasattr(running_shell(), "kernel")
+
+
 @dataclass(frozen=True, eq=False)
 class CellRun:
     execution: object = None  # None outside IPython, and in a watch's callback.

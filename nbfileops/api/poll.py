@@ -4,12 +4,13 @@ from typing import Any, Literal, overload
 
 import pandas as pd
 
+from nbfileops.api.cells import in_kernel
 from nbfileops.api.checkpoints import commit
 from nbfileops.api.inputs import Locations
+from nbfileops.api.live_view import LiveView, View
 from nbfileops.api.options import takes
 from nbfileops.api.poll_options import PollOptions
-from nbfileops.api.poll_view import make_view
-from nbfileops.api.polling import Polling
+from nbfileops.api.poll_run import PollRun
 from nbfileops.api.running import BACKSTAGE, conclude, execute, print_notices, say
 from nbfileops.api.watch import Watch, start_watch
 
@@ -26,23 +27,23 @@ def poll(*locations: Locations, **options: Any) -> pd.DataFrame | Watch:
     chosen = PollOptions.parse(options)
     if chosen.background:
         return start_watch(locations, chosen)
-    polling = Polling(locations, chosen)
-    view = None if chosen.quiet or BACKSTAGE.get() else make_view(polling)
-    tick = view.refresh if view else None
-    status = "failed"
+    poll, status = PollRun(locations, chosen), "running"
+    view = None
+    if not (chosen.quiet or BACKSTAGE.get()):
+        view = (LiveView if in_kernel() else View)(lambda: poll.content(status, f"{poll.tally()}."))
     try:
-        execute(polling.complete(), polling.run, chosen, polling.so_far, tick=tick)
+        execute(poll.complete(), poll.run, chosen, poll.so_far, tick=view.refresh if view else None)
         status = "finished"
-    except KeyboardInterrupt:
-        status = "interrupted"
+    except BaseException as failure:
+        status = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
         raise
     finally:
         if view:
-            view.close(status, f"{polling.tally()}.")
-        if said := polling.closing_words(status):
+            view.close()
+        if said := poll.closing_words(status):
             say(said)
-    frame = polling.result(ended=True)
-    print_notices(polling.run)
+    frame = poll.result(ended=True)
+    print_notices(poll.run)
     return conclude(frame, chosen)
 
 

@@ -11,7 +11,7 @@ from nbfileops.api import quantities
 from nbfileops.api.checkpoints import CheckpointOptions
 from nbfileops.api.common import IF_EMPTY
 from nbfileops.api.options import DURATION, SWITCH, Kind, option, whole_number
-from nbfileops.core.polling.markers import check_template
+from nbfileops.core.polling.done_files import check_template
 from nbfileops.core.polling.rules import EVENTS, Rules
 from nbfileops.stores.errors import error
 

@@ -22,20 +22,20 @@ T = TypeVar("T")
 
 
 @dataclass
-class Stage:
+class Output:
     """Where commands say things and leave their last result."""
 
     say: Callable[[str], None]
     last: pd.DataFrame | None = None
 
 
-_front = Stage(print)
+_cell_output = Output(print)
 # Set on a watch's thread, so that commands in its callback stay out of the user's cells.
-BACKSTAGE: ContextVar[Stage | None] = ContextVar("backstage", default=None)
+BACKSTAGE: ContextVar[Output | None] = ContextVar("backstage", default=None)
 
 
 def say(sentence: str) -> None:
-    (BACKSTAGE.get() or _front).say(sentence)
+    (BACKSTAGE.get() or _cell_output).say(sentence)
 
 
 def last_result() -> pd.DataFrame | None:
@@ -43,11 +43,11 @@ def last_result() -> pd.DataFrame | None:
 
     A background watch's callback has a last result of its own.
     """
-    return (BACKSTAGE.get() or _front).last
+    return (BACKSTAGE.get() or _cell_output).last
 
 
 def remember(result: pd.DataFrame) -> pd.DataFrame:
-    (BACKSTAGE.get() or _front).last = result
+    (BACKSTAGE.get() or _cell_output).last = result
     return result
 
 
@@ -78,10 +78,10 @@ def execute(
 
     try:
         return engine.run(work, tick=refresh, asker=ASKER.get() or ask_user, caller=run.caller)
-    except BaseException as fault:
+    except BaseException as failure:
         rows = remember(so_far())
-        if isinstance(fault, FileOpsError):
-            fault.result = rows
+        if isinstance(failure, FileOpsError):
+            failure.result = rows
         raise
     finally:
         bar.close()
@@ -91,10 +91,15 @@ def execute(
 def conclude(result: pd.DataFrame, options: CommonOptions) -> pd.DataFrame:
     """Applies `--on-error discard`. `last_result()` keeps the failed rows."""
     remember(result)
-    if options.on_error != "discard" or not (failed := result["status"] == "failed").any():
-        return result
-    say(f"Dropped {counted(int(failed.sum()), 'failed row')}; nbfileops.last_result() has all.")
-    return result[~failed].reset_index(drop=True)
+    kept = without_failed(result) if options.on_error == "discard" else result
+    if dropped := len(result) - len(kept):
+        say(f"Dropped {counted(dropped, 'failed row')}; nbfileops.last_result() has all.")
+    return kept
+
+
+def without_failed(rows: pd.DataFrame) -> pd.DataFrame:
+    failed = rows["status"] == "failed"
+    return rows[~failed].reset_index(drop=True) if failed.any() else rows
 
 
 def print_notices(run: Run) -> None:

@@ -54,9 +54,9 @@ class _Shared:
     """What all users of one file in this process have in common."""
 
     # Closing any descriptor of a file drops the process's locks on it, so they take turns.
-    turn: threading.RLock = field(default_factory=threading.RLock)
+    file_lock: threading.RLock = field(default_factory=threading.RLock)
     # For the fields below. It is never held during I/O, so a locked file holds up nobody here.
-    memory: threading.RLock = field(default_factory=threading.RLock)
+    offers_lock: threading.RLock = field(default_factory=threading.RLock)
     first_own: int = 0  # Offers of commands with a lower number were made before a fork.
     # Not in the file: one kernel's commit must not record what another is still working on.
     offers: pa.Table = field(default_factory=lambda: _numbered(_offers(KEYED.empty_table()), 0))
@@ -65,22 +65,22 @@ class _Shared:
 
 _shared: dict[str, _Shared] = {}
 _numbers = itertools.count()
-_sharing = threading.RLock()  # Held to add to `_shared`, and through a fork.
+_shared_lock = threading.RLock()  # Held to add to `_shared`, and through a fork.
 
 
 def _before_fork() -> None:
     """SQLite must have no file open: a child would take the parent's locks for its own."""
-    _sharing.acquire()
+    _shared_lock.acquire()
     for shared in _shared.values():
-        shared.turn.acquire()
+        shared.file_lock.acquire()
 
 
 def _after_fork(in_child: bool = False) -> None:
     for shared in _shared.values():
-        shared.turn.release()
+        shared.file_lock.release()
         if in_child:
-            shared.memory, shared.first_own = threading.RLock(), next(_numbers)
-    _sharing.release()
+            shared.offers_lock, shared.first_own = threading.RLock(), next(_numbers)
+    _shared_lock.release()
 
 
 if hasattr(os, "register_at_fork"):
@@ -92,7 +92,7 @@ if hasattr(os, "register_at_fork"):
 def note_reading(tried: pa.Table, failed: pa.Table) -> None:
     """Tell every checkpoint which of its offers were read, whether or not the read names it."""
     for shared in list(_shared.values()):
-        with shared.memory:
+        with shared.offers_lock:
             if shared.offers.num_rows:
                 earlier = versions.without(shared.unparsed, versions.keyed(tried))
                 shared.unparsed = pa.concat_tables([earlier, versions.identities(failed)])
@@ -106,9 +106,9 @@ class Checkpoint:
         self.created = False
         self._number = next(_numbers)
         self._real = os.path.realpath(file)
-        with _sharing:
+        with _shared_lock:
             self._shared = _shared.setdefault(self._real, _Shared())
-        with self._shared.turn, self._translating():
+        with self._shared.file_lock, self._translating():
             if create and not os.path.lexists(self._real):
                 Path(self._real).parent.mkdir(parents=True, exist_ok=True)
                 Path(self._real).touch()
@@ -168,7 +168,7 @@ class Checkpoint:
             for table, removed in (("files", rows.filter(gone)), ("offered", rows)):
                 statement = f"DELETE FROM {table} WHERE account = ? AND path = ?"
                 database.executemany(statement, _tuples(removed, "account", "path"))
-        with self._shared.memory:
+        with self._shared.offers_lock:
             offers = self.offers
             matched = versions.counterparts(offers, rows)
             done = versions.same_version(offers, matched)
@@ -199,20 +199,20 @@ class Checkpoint:
             database.execute("UPDATE state SET started = 1")
             statement = "INSERT OR IGNORE INTO offered VALUES (?, ?)"
             new = database.executemany(statement, _tuples(rows, "account", "path")).rowcount
-        with self._shared.memory:
+        with self._shared.offers_lock:
             self._shared.offers = pa.concat_tables([versions.without(self.offers, rows), rows])
             self._shared.unparsed = versions.without(self._shared.unparsed, rows)
         return int(rows.num_rows - max(new, 0))
 
     def withdraw(self, rows: pa.Table) -> None:
         """A new command has these files in hand, so earlier offers of them no longer stand."""
-        with self._shared.memory:
+        with self._shared.offers_lock:
             if self.offers.num_rows:
                 self._shared.offers = versions.without(self.offers, versions.keyed(rows))
 
     def supersede(self, rows: pa.Table) -> None:
         """Withdraw all that was offered along with these files, as when a pattern is narrowed."""
-        with self._shared.memory:
+        with self._shared.offers_lock:
             if (offers := self.offers).num_rows:
                 met = versions.where(offers, versions.among(offers, versions.keyed(rows)))
                 self._withdraw_commands(pc.unique(met["command"]))
@@ -221,7 +221,7 @@ class Checkpoint:
         self._withdraw_commands(pa.array([self._number]))
 
     def _withdraw_commands(self, numbers: pa.Array) -> None:
-        with self._shared.memory:
+        with self._shared.offers_lock:
             theirs = versions.as_mask(pc.is_in(self.offers["command"], numbers))
             self._shared.offers = versions.where(self.offers, ~theirs)
 
@@ -231,7 +231,7 @@ class Checkpoint:
         address = f"{Path(self._real).as_uri()}?mode=rw"
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
-            with self._shared.turn, self._translating():
+            with self._shared.file_lock, self._translating():
                 self._check_header()
                 connection = sqlite3.connect(
                     address, timeout=BUSY_STEP, isolation_level=None, uri=True
@@ -271,15 +271,16 @@ class Checkpoint:
             raise error(
                 "source_not_found", f"There is no checkpoint {self.file}. Check the path."
             ) from None
-        except OSError as fault:
-            raise self._refused(f"cannot be used: {fault.strerror}. Name another file") from None
-        except sqlite3.OperationalError as fault:
+        except OSError as failure:
+            raise self._refused(f"cannot be used: {failure.strerror}. Name another file") from None
+        except sqlite3.OperationalError as failure:
             raise self._refused(
-                f"cannot be used: {fault}. Check its folder's permissions, and who else has it open"
+                f"cannot be used: {failure}. "
+                "Check its folder's permissions, and who else has it open"
             ) from None
-        except sqlite3.DatabaseError as fault:
+        except sqlite3.DatabaseError as failure:
             raise self._refused(
-                f"is damaged: {fault}. Restore a copy, or remove it to start afresh"
+                f"is damaged: {failure}. Restore a copy, or remove it to start afresh"
             ) from None
 
     def _refused(self, reason: str) -> FileOpsError:

@@ -61,13 +61,8 @@ class Work(Generic[T]):
         _running.add(self)
         self._loop.call_soon_threadsafe(self._start, coroutine, asker)
 
-    @property
-    def inherited(self) -> bool:
-        """Whether it runs in the process that this one was forked from."""
-        return self._loop is not _loop
-
     def cancel(self) -> None:
-        if self._cancellable and not self.inherited:
+        if self._cancellable and self._loop is _loop:  # After a fork, it is the parent's.
             self._cancellable = False  # A second cancellation would cut the clean-up short.
             self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
@@ -76,6 +71,25 @@ class Work(Generic[T]):
         with suppress(TimeoutError):
             self.outcome.exception(timeout)
         return self.outcome.done()
+
+    def result(self, tick: Callable[[], None], caller: "Caller") -> T:
+        """Block until it ends, calling `tick` and serving `caller` meanwhile.
+
+        An interrupt cancels it, and is raised again once it has wound down or `GRACE` has passed.
+        """
+        self.outcome.add_done_callback(lambda _: caller.calls.put(None))
+        try:
+            caller.serve(TICK)
+            while not self.outcome.done():
+                tick()
+                caller.serve(TICK)
+        except BaseException:
+            self.cancel()
+            caller.leave()
+            self.wait(GRACE)
+            raise
+        caller.leave()
+        return self.outcome.result()
 
     def _start(self, coroutine: Coroutine[Any, Any, T], asker: Asker | None) -> None:
         ASKER.set(asker)
@@ -86,8 +100,8 @@ class Work(Generic[T]):
         _running.discard(self)
         if task.cancelled():
             self.outcome.set_exception(asyncio.CancelledError())
-        elif fault := task.exception():
-            self.outcome.set_exception(fault)
+        elif failure := task.exception():
+            self.outcome.set_exception(failure)
         else:
             self.outcome.set_result(task.result())
 
@@ -128,8 +142,8 @@ class Caller:
         function, answer = call
         try:
             answer.set_result(function())
-        except Exception as fault:
-            answer.set_exception(fault)
+        except Exception as failure:
+            answer.set_exception(failure)
         except BaseException:
             answer.set_exception(_interrupted())
             raise
@@ -153,10 +167,7 @@ def run(
     asker: Asker | None = None,
     caller: Caller | None = None,
 ) -> T:
-    """Block until the coroutine ends. `tick` and `asker` run on this thread.
-
-    An interrupt cancels it, and is raised again once it has wound down or `GRACE` has passed.
-    """
+    """Block until the coroutine ends. `tick` and `asker` run on this thread."""
     if threading.current_thread() is _thread:
         coroutine.close()
         raise RuntimeError("The engine's own thread cannot wait for the engine.")
@@ -165,19 +176,7 @@ def run(
     def ask_here(question: Question) -> str | None:
         return here.submit(lambda: asker(question)).result() if asker else None
 
-    work = Work(coroutine, ask_here)
-    work.outcome.add_done_callback(lambda _: here.calls.put(None))
-    try:
-        while not work.outcome.done():
-            here.serve(TICK)
-            tick()
-    except BaseException:
-        work.cancel()
-        here.leave()
-        work.wait(GRACE)
-        raise
-    here.leave()
-    return work.outcome.result()
+    return Work(coroutine, ask_here).result(tick, here)
 
 
 async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]], at_once: int) -> list[R]:
@@ -194,8 +193,8 @@ async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]], at_once:
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(at_once, len(remaining))):
                 workers.create_task(worker())
-    except BaseExceptionGroup as faults:
-        first = faults.exceptions[0]
+    except BaseExceptionGroup as failures:
+        first = failures.exceptions[0]
     else:
         return [results[index] for index in range(len(results))]
     raise first

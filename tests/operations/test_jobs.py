@@ -83,6 +83,13 @@ def test_a_failed_job_keeps_its_error_and_a_quiet_one_is_silent(local, capsys):
     assert nbfileops.last_result() is last
 
 
+def test_control_characters_in_a_name_are_spelled_out(local, capsys):
+    job = copy(local.put("a\x1b[2J"), local.url + "b", background=True)
+    job.wait(60)
+    for shown in (capsys.readouterr().out, repr(job), repr(nbfileops.jobs())):
+        assert "a\\x1b[2J" in shown
+
+
 @pytest.mark.serial
 def test_in_a_kernel(kernel, local, s3):
     local.fill("a", "b", "c")
@@ -114,7 +121,15 @@ def test_in_a_kernel(kernel, local, s3):
         shown = [m["content"]["data"] for m in cell.messages if m["msg_type"] == "display_data"]
         assert ["application/vnd.jupyter.widget-view+json" in data for data in shown] == [True]
         assert reached.wait(60)
-        kernel.ok("job._view._widgets[1].click(); job.wait()")
+        [button] = [
+            m["content"]["comm_id"]
+            for m in cell.messages
+            if m["msg_type"] == "comm_open"
+            and m["content"]["data"]["state"].get("description") == "Cancel"
+        ]
+        click = {"comm_id": button, "data": {"method": "custom", "content": {"event": "click"}}}
+        kernel.client.shell_channel.send(kernel.client.session.msg("comm_msg", click))
+        kernel.ok("job.wait(60)")
         page = [m for m in kernel.run("job").messages if m["msg_type"] == "display_data"]
         assert "Move &lt;b&gt;$x, cancelled" in page[0]["content"]["data"]["text/html"]
     assert "b" in local.files()

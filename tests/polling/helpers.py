@@ -5,7 +5,7 @@ import os
 import time
 
 import nbfileops
-from nbfileops.core.polling.lookout import Lookout
+from nbfileops.core.polling.scanner import Scanner
 
 QUICK = {"interval": 0.01, "settle": 0, "quiet": True}
 
@@ -39,7 +39,7 @@ def before_each_look(monkeypatch, *steps):
 
     Gives the list of the times at which looks began.
     """
-    began, real = [], Lookout.look
+    began, real = [], Scanner.look
 
     async def step_then_look(self):
         if self.number == 0:
@@ -48,7 +48,7 @@ def before_each_look(monkeypatch, *steps):
             began.append(time.monotonic())
         return await real(self)
 
-    monkeypatch.setattr(Lookout, "look", step_then_look)
+    monkeypatch.setattr(Scanner, "look", step_then_look)
     return began
 
 

@@ -323,15 +323,19 @@ def test_a_kill_in_the_middle_of_a_write_leaves_the_state_before_it(local, check
     look(local.url, checkpoint=checkpoint, auto_commit=True)
     size = Path(checkpoint).stat().st_size
     code = """if True:
-        import os, sys
-        from nbfileops.core import checkpoints, versions
+        import os, sqlite3, sys
+        import nbfileops, pandas as pd
 
-        def rows_then_death(*_):
-            yield from (("", f"/{n:0100}", 1, "e", 1) for n in range(50_000))
-            os.kill(os.getpid(), 9)
+        class KilledAtCommit(sqlite3.Connection):
+            def execute(self, statement, *values):
+                if statement == "COMMIT" and self.total_changes:
+                    os.kill(os.getpid(), 9)
+                return super().execute(statement, *values)
 
-        checkpoints._tuples = rows_then_death
-        checkpoints.Checkpoint(sys.argv[1]).record(versions.IDENTITY.empty_table())
+        connect = sqlite3.connect
+        sqlite3.connect = lambda *args, **options: connect(*args, **options, factory=KilledAtCommit)
+        rows = pd.DataFrame({"path": [f"/{n:0100}" for n in range(50_000)]})
+        nbfileops.commit(sys.argv[1], rows.assign(account=None, size=1, etag="e", modified=None))
     """
     assert in_another_process(code, checkpoint).wait() == -9
     assert Path(checkpoint).stat().st_size > size  # Half of it had reached the file.

@@ -3,20 +3,20 @@ from unicodedata import normalize
 import pytest
 
 import nbfileops
-from nbfileops.core.polling.markers import Markers
+from nbfileops.core.polling.done_files import DoneFiles
 from tests.polling.helpers import before_each_look, dated, follow, look, names
 
 
 def test_files_are_listed_after_the_marker_was_seen(local, monkeypatch):
     local.put("part-0")
-    check = Markers.check
+    check = DoneFiles.check
 
     async def finish_the_job_first(self, *arguments):
         if not self.any_seen:
             local.fill("part-1", "_SUCCESS")  # After the listing, before the look for the marker.
         return await check(self, *arguments)
 
-    monkeypatch.setattr(Markers, "check", finish_the_job_first)
+    monkeypatch.setattr(DoneFiles, "check", finish_the_job_first)
     assert names(look(local.url + "part-*", done_file="_SUCCESS")) == ["part-0", "part-1"]
 
 

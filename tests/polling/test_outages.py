@@ -75,7 +75,7 @@ def test_a_lasting_outage_ends_as_on_error_says(ftp, local, capsys):
 
 @pytest.mark.parametrize("background", [False, True])
 def test_a_refused_login_or_missing_bucket_is_an_error_at_once(ftp, s3, background, monkeypatch):
-    monkeypatch.setattr("nbfileops.api.watch.FIRST_ANSWER", 60)
+    monkeypatch.setattr("nbfileops.api.watch.LOGIN_WAIT", 60)
     nbfileops.add_account("pyftpdlib", ftp.rig.url, password="wrong-dummy-password")
     nbfileops.add_account("absent", "s3://absent", **s3.rig.settings)
     before = len(nbfileops.jobs())

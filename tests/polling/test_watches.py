@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from IPython.core.formatters import HTMLFormatter
 
 import nbfileops
 from nbfileops import watch
@@ -16,7 +17,7 @@ def test_a_watch_runs_until_it_is_stopped(local):
     until(lambda: len(running.frame))
     assert nbfileops.jobs()[-1] is running
     assert "watch  <inbox>  running  1 file in" in repr(nbfileops.jobs())
-    assert "&lt;inbox&gt;" in nbfileops.jobs()._repr_html_()
+    assert "&lt;inbox&gt;" in HTMLFormatter()(nbfileops.jobs())
     with pytest.raises(TimeoutError, match="still running"):
         running.wait(0.01)
     running.stop()

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nbfileops.core import versions
 from nbfileops.core.engine import each
-from nbfileops.core.polling.lookout import Lookout
+from nbfileops.core.polling.scanner import Scanner
 from nbfileops.core.run import Run
 from nbfileops.core.unicode_forms import composed
 from nbfileops.stores.errors import FileOpsError
@@ -19,9 +19,9 @@ class Absence:
     """Takes and gives `SEEN` rows. `list_again` raises unless its listing is complete."""
 
     def __init__(
-        self, lookouts: Sequence[Lookout], run: Run, list_again: Callable[[], Awaitable[pa.Table]]
+        self, scanners: Sequence[Scanner], run: Run, list_again: Callable[[], Awaitable[pa.Table]]
     ) -> None:
-        self._lookouts, self._run, self._list_again = lookouts, run, list_again
+        self._scanners, self._run, self._list_again = scanners, run, list_again
 
     async def confirmed(self, absent: pa.Table, listed: pa.Table) -> pa.Table:
         """Those that have really gone."""
@@ -55,7 +55,7 @@ class Absence:
 
     async def _exists(self, file: tuple[int, str]) -> bool | None:
         source, url = file
-        stores = (reading.location.store for reading in self._lookouts[source].readings)
+        stores = (reading.location.store for reading in self._scanners[source].readings)
         store = next(store for store in stores if url.startswith(store.url("")))
         path = url.removeprefix(store.url(""))
         try:

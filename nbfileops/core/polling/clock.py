@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from nbfileops.core.polling.rules import Rules
+from nbfileops.core.polling.settling import Settling
 from nbfileops.core.run import Run
 from nbfileops.stores.prompts import ASKER, Question
 
@@ -21,7 +22,7 @@ class Clock:
     def __init__(self, rules: Rules, run: Run, started: float) -> None:
         self.deadline = started + rules.timeout
         self.next_look: float | None = None  # None during a look.
-        self.last_note = ""  # The fault that was being retried when a look was cut off.
+        self.last_note = ""  # The failure that was being retried when a look was cut off.
         self._rules, self._run = rules, run
         self._questions = 0
         self._allowance = 0.0  # Seconds of silence that this poll's servers have earned.
@@ -50,7 +51,7 @@ class Clock:
 
     async def within_time(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Its result, or None if it had to be cut off."""
-        patience = max(SILENCE if self._rules.timeout else SINGLE_LOOK_SILENCE, self._allowance)
+        max_silence = max(SILENCE if self._rules.timeout else SINGLE_LOOK_SILENCE, self._allowance)
         task = asyncio.create_task(work)
         pages, heard = self._run.pages, time.monotonic()
         try:
@@ -59,7 +60,7 @@ class Clock:
                 if self._run.pages != pages or self._questions:
                     self._note_answer(now - heard)
                     pages, heard = self._run.pages, now
-                elif now > max(self.deadline, heard + patience):
+                elif now > max(self.deadline, heard + max_silence):
                     self.last_note = self._run.progress.note
                     return None
             self._note_answer(time.monotonic() - heard)
@@ -72,36 +73,34 @@ class Clock:
         """A server that is always slow must get through its last look too."""
         self._allowance = min(max(self._allowance, 2 * silence), SINGLE_LOOK_SILENCE)
 
-    def plan(
-        self, started: float, next_ripe: float | None, all_ripe: float | None, hurry: bool
-    ) -> float | None:
+    def plan(self, started: float, settling: Settling, look_again: bool) -> float | None:
         """When to look after a look that began at `started`; None if that was the last.
 
-        `hurry`: a marker has turned up, and its files must be listed once more.
+        `look_again`: a marker has turned up, and its files must be listed once more.
         """
-        now = time.monotonic()
+        now, next_settled = time.monotonic(), settling.next_settled
         if not self._rules.timeout:
-            return self._second_look(now, all_ripe, hurry)
+            return self._second_look(now, settling.all_settled, look_again)
         if now >= self.deadline:
-            late = next_ripe is not None and next_ripe <= self.deadline + SLACK
-            if self._extra_look and (hurry or late):
+            late = next_settled is not None and next_settled <= self.deadline + SLACK
+            if self._extra_look and (look_again or late):
                 self._extra_look = False
-                return max(now, next_ripe or now) if late else now
+                return max(now, next_settled or now) if late else now
             return None
         due = max(now, started + self._rules.interval)
-        if next_ripe is None:
+        if next_settled is None:
             self._unsettled_since = None
         else:
             self._unsettled_since = self._unsettled_since or now
             # A long upload is looked at ever less often.
-            due = min(due, max(next_ripe, now + (now - self._unsettled_since) / 4))
-        return min(now if hurry else due, self.deadline)
+            due = min(due, max(next_settled, now + (now - self._unsettled_since) / 4))
+        return min(now if look_again else due, self.deadline)
 
-    def _second_look(self, now: float, all_ripe: float | None, hurry: bool) -> float | None:
-        if not self._extra_look or (all_ripe is None and not hurry):
+    def _second_look(self, now: float, all_settled: float | None, look_again: bool) -> float | None:
+        if not self._extra_look or (all_settled is None and not look_again):
             return None
         self._extra_look = False
-        return max(now, all_ripe or now)
+        return max(now, all_settled or now)
 
     async def sleep_until(self, moment: float) -> None:
         self.next_look = moment

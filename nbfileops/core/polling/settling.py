@@ -10,13 +10,13 @@ from nbfileops.core import versions
 from nbfileops.core.polling.rules import USUAL_SETTLE
 from nbfileops.core.versions import Mask
 
-_WAITING = versions.KEYED.append(pa.field("ripe_at", pa.float64()))
+_WAITING = versions.KEYED.append(pa.field("settled_at", pa.float64()))
 
 
 class Settling:
     def __init__(self, period: float | None) -> None:
-        self.next_ripe: float | None = None  # When a look could first let another file go.
-        self.all_ripe: float | None = None  # When it could let all go.
+        self.next_settled: float | None = None  # When a look could first let another file go.
+        self.all_settled: float | None = None  # When it could let all go.
         self._period = period
         self._files = _WAITING.empty_table()
 
@@ -30,15 +30,15 @@ class Settling:
         waiting = versions.identities(versions.where(files, waits))
         before = versions.counterparts(waiting, self._files)
         # A look may have seen a file at any moment of its run, so only the gap between two counts.
-        ripe_at = np.where(
+        settled_at = np.where(
             versions.same_version(waiting, before),
-            before["ripe_at"].fill_null(0).to_numpy(),
+            before["settled_at"].fill_null(0).to_numpy(),
             ended + periods[waits],
         )
-        self._files = waiting.append_column("ripe_at", pa.array(ripe_at, pa.float64()))
-        later = ripe_at[ripe_at > started]
-        self.next_ripe = float(later.min()) if len(later) else None
-        self.all_ripe = float(later.max()) if len(later) else None
+        self._files = waiting.append_column("settled_at", pa.array(settled_at, pa.float64()))
+        later = settled_at[settled_at > started]
+        self.next_settled = float(later.min()) if len(later) else None
+        self.all_settled = float(later.max()) if len(later) else None
         settled = ~waits
-        settled[waits] = ripe_at <= started
+        settled[waits] = settled_at <= started
         return settled

@@ -9,7 +9,7 @@ from nbfileops.core import results, versions
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found, sorted_by_path
 from nbfileops.core.listing import find, for_row
-from nbfileops.core.lookalikes import is_absent
+from nbfileops.core.lookalikes import MISSING, is_absent
 from nbfileops.core.patterns import STAR, Pattern
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Matcher, Selection
@@ -25,23 +25,22 @@ SEEN = pa.schema(
         ("type", TEXT),
         ("storage_class", TEXT),
         ("relative_path", TEXT),
-        ("source", pa.int64()),  # The number of the lookout that saw it.
+        ("source", pa.int64()),  # The number of the scanner that saw it.
         ("grows", pa.bool_()),  # It may be there before it is whole.
     ]
 )
 Failure = tuple[Location, FileOpsError]
 
-MISSING = ("source_not_found", "folder_not_found")
-MISTAKES = ("bad_pattern", "too_large")  # Raised whatever --on-error says.
+USER_ERRORS = ("bad_pattern", "too_large")  # Raised whatever --on-error says.
 # Asking again cannot help, and may lock an account.
-FINAL = (
+PERMANENT = (
     *("bucket_not_found", "login_failed", "bad_account", "missing_library"),
     *("host_key_unknown", "host_key_changed", "bad_certificate"),
 )
 
 
 @dataclass
-class Sight:
+class Scan:
     """One source's part of a look."""
 
     files: list[pa.Table] = field(default_factory=list)  # Schema `SEEN`.
@@ -51,7 +50,7 @@ class Sight:
     dead_links: int = 0
 
 
-class Lookout:
+class Scanner:
     def __init__(self, number: int, source: Source, selection: Selection, run: Run) -> None:
         self.number, self.source = number, source
         self.answered = False
@@ -78,12 +77,12 @@ class Lookout:
         return location if location.is_folder else location.parent
 
     @property
-    def tops(self) -> list[Location]:
+    def prefixes(self) -> list[Location]:
         """The path of whatever a look finds starts with one of these."""
         return list(map(self._top, self.readings))
 
     @property
-    def blind_spot(self) -> str | None:
+    def vanished_folder(self) -> str | None:
         """A real folder that has vanished may be a lost mount, which tells nothing of its files.
 
         On an object store, a folder simply goes with its last file.
@@ -94,34 +93,34 @@ class Lookout:
             return self.folder.url
         return self.source.location.as_folder().url
 
-    async def look(self) -> Sight:
+    async def look(self) -> Scan:
         try:
-            sight = await self._list()
-        except FileOpsError as fault:
-            if self._run.on_error == "stop" or fault.code in MISTAKES:
+            scan = await self._list()
+        except FileOpsError as failure:
+            if self._run.on_error == "stop" or failure.code in USER_ERRORS:
                 raise
-            self.given_up = fault.code in FINAL
-            sight = Sight(failures=[(self.source.location, fault)], failed=True)
+            self.given_up = failure.code in PERMANENT
+            scan = Scan(failures=[(self.source.location, failure)], failed=True)
         self.answered = True
-        return sight
+        return scan
 
     async def list_again(self) -> list[pa.Table]:
         """The files once more, to check a look. Raises unless it sees as much as that did."""
-        blind_spot, sight = self.blind_spot, await self._list()
-        if sight.failures:
-            raise sight.failures[0][1]
-        if self.missing and self.blind_spot != blind_spot:
+        vanished_folder, scan = self.vanished_folder, await self._list()
+        if scan.failures:
+            raise scan.failures[0][1]
+        if self.missing and self.vanished_folder != vanished_folder:
             raise self.missing
-        return sight.files
+        return scan.files
 
-    async def _list(self) -> Sight:
-        sight = Sight()
+    async def _list(self) -> Scan:
+        scan = Scan()
         for found in await self._find():
-            sight.failures += results.failures_of(found)
-            sight.folders.append(found.folder)
+            scan.failures += results.failures_of(found)
+            scan.folders.append(found.folder)
             self._stored[composed(found.folder.url)] = found.folder
-            sight.files.append(self._rows(await self._through_links(found, sight)))
-        return sight
+            scan.files.append(self._rows(await self._through_links(found, scan)))
+        return scan
 
     def would_see(self, files: pa.Table) -> list[pa.Table]:
         """Those of these identities that a look would show if they were there, as `SEEN` rows."""
@@ -138,28 +137,30 @@ class Lookout:
             columns = {name: near[name] for name in versions.VERSION}
             columns["path"] = pc.utf8_slice_codeunits(near["path"], len(location.store.url("")))
             entries = results.table(ENTRIES, near.num_rows, {**columns, "type": "file"})
-            spelled = pc.utf8_lower if self._is_loose_name(reading) else lambda paths: paths
+            spelled = pc.utf8_lower if self._is_caseless_name(reading) else lambda paths: paths
             is_named = pc.equal(spelled(entries["path"]), spelled(text(location.path)))
             itself = entries.filter(is_named)
             folder = location.as_folder()
-            inside = pc.starts_with(entries["path"], folder.path, ignore_case=self._varies(reading))
+            inside = pc.starts_with(
+                entries["path"], folder.path, ignore_case=self._has_caseless_folders(reading)
+            )
             below = entries.filter(inside)
             matcher = Matcher(folder.path, reading.pattern or usual, selection)
             kept = pa.Table.from_batches(map(matcher.keep, below.to_batches()), ENTRIES)
             parts += [self._rows(Found(location.parent, itself)), self._rows(Found(folder, kept))]
         return parts
 
-    def _varies(self, reading: Reading) -> bool:
+    def _has_caseless_folders(self, reading: Reading) -> bool:
         return self.ignores_case and bool(reading.typed)
 
-    def _is_loose_name(self, reading: Reading) -> bool:
+    def _is_caseless_name(self, reading: Reading) -> bool:
         """A plain name is also found in another case."""
         return self.ignores_case and not (self.source.may_be_pattern or reading.location.is_folder)
 
     def _top(self, reading: Reading) -> Location:
-        if self._is_loose_name(reading):
+        if self._is_caseless_name(reading):
             return reading.location.parent
-        return reading.top if self._varies(reading) else reading.location
+        return reading.top if self._has_caseless_folders(reading) else reading.location
 
     def _lie_under(self, files: pa.Table, reading: Reading) -> pa.ChunkedArray:
         below = pc.starts_with(files["path"], reading.location.url, ignore_case=self.ignores_case)
@@ -168,32 +169,32 @@ class Lookout:
     async def _find(self) -> list[Found]:
         try:
             parts = await find(self.source, self._selection, self._run)
-        except FileOpsError as fault:
-            if fault.code not in MISSING:
+        except FileOpsError as failure:
+            if failure.code not in MISSING:
                 raise
-            self.missing = await self._what_is_missing(fault)
+            self.missing = await self._what_is_missing(failure)
             return []
         self.missing, self.has_had_folder = None, True
         return parts
 
-    async def _what_is_missing(self, fault: FileOpsError) -> FileOpsError:
+    async def _what_is_missing(self, failure: FileOpsError) -> FileOpsError:
         """A name that is not there may lack only itself, or its folder too."""
         folder, store = self.folder, self.folder.store
-        if not is_absent(fault) and not self.missing:
-            self._run.notify(fault.message)  # It names a look-alike, which is not waited for.
-        if fault.code == "folder_not_found":
-            return fault
+        if not is_absent(failure) and not self.missing:
+            self._run.notify(failure.message)  # It names a look-alike, which is not waited for.
+        if failure.code == "folder_not_found":
+            return failure
         if folder.path and not (self.has_had_folder and store.abilities.prefix_listing):
             try:
                 if not await self._run.retrying(lambda: store.stat(folder.path)):
                     return store.not_found(folder.path)
-            except FileOpsError as refusal:
-                if refusal.code != "access_denied":  # An account may read what it cannot list.
+            except FileOpsError as failure:
+                if failure.code != "access_denied":  # An account may read what it cannot list.
                     raise
         self.has_had_folder = True
         return error("source_not_found", f"There is no file or folder {self.source}.")
 
-    async def _through_links(self, found: Found, sight: Sight) -> Found:
+    async def _through_links(self, found: Found, scan: Scan) -> Found:
         """A link's own size and time say nothing, so it takes those of its file."""
         store, entries = found.folder.store, found.entries
         is_link = pc.equal(entries["type"], text("link"))
@@ -203,12 +204,12 @@ class Lookout:
         async def follow(link: Entry) -> Entry | None:
             try:
                 target = await self._run.retrying(lambda: store.stat(link.path, follow_links=True))
-            except FileOpsError as fault:
-                if fault.passing or fault.code in FINAL:
+            except FileOpsError as failure:
+                if failure.passing or failure.code in PERMANENT:
                     raise
                 target = None
             self._run.pages += 1
-            sight.dead_links += target is None
+            scan.dead_links += target is None
             if target is None or target.type == "folder":
                 return None
             return replace(target, path=link.path, type="link")

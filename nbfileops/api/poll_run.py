@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from nbfileops.api.checkpoints import hand_over, open_checkpoint
 from nbfileops.api.frames import pass_through, to_frame
 from nbfileops.api.inputs import gather, make_resolver
+from nbfileops.api.live_view import Content
 from nbfileops.api.poll_history import History
 from nbfileops.api.poll_options import Callback, PollOptions
 from nbfileops.api.quantities import counted
@@ -26,7 +27,7 @@ from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.secrets import redact
 
 
-class Polling:
+class PollRun:
     def __init__(self, locations: Sequence[object], options: PollOptions) -> None:
         if not locations:
             raise error("bad_input", "Name a location to poll, such as inbox/*.csv.")
@@ -61,6 +62,10 @@ class Polling:
         sources = self.inputs.sources
         more = f" and {len(sources) - 2:,} more" if len(sources) > 2 else ""
         return redact(", ".join(map(str, sources[:2]))) + more or "an empty input"
+
+    @property
+    def label(self) -> str:
+        return self.options.label or self.place
 
     async def complete(self) -> None:
         if self.options.min_files and not self.inputs.sources:
@@ -120,9 +125,18 @@ class Polling:
         ends = f", {_countdown(clock.left)} left" if 0 < clock.left < math.inf else ""
         return f"{self.tally()}, {doing}{ends}"
 
-    def trouble(self) -> str:
-        """The fault that is being retried, or that the poll goes on in spite of."""
-        return self.run.progress.note or next(map(str, self.poller.faults), "")
+    def warning(self) -> str:
+        """The failure that is being retried, or that the poll goes on in spite of."""
+        return self.run.progress.note or next(map(str, self.poller.failures), "")
+
+    def content(self, status: str, summary: str, notices: Sequence[str] = ()) -> Content:
+        """What a view shows. `summary` is for a poll that has ended."""
+        follows, warning = self.options.follow or self.options.background, ""
+        if status == "running":
+            summary, warning = f"{self.activity()}. {self.held_back()}".rstrip(), self.warning()
+        title = f"{'Watching' if follows else 'Waiting for'} {self.label}"
+        history = self.history if follows else None
+        return Content(title, status, summary, warning, notices, history=history)
 
     def closing_words(self, status: str) -> str:
         """What is said even under --quiet."""
@@ -132,7 +146,7 @@ class Polling:
     def _nothing_came(self) -> str:
         if self.history.count or not self.poller.timed_out:
             return ""
-        missing = next((each.missing for each in self.poller.lookouts if each.missing), None)
+        missing = next((each.missing for each in self.poller.scanners if each.missing), None)
         hint = f" {missing}" if missing and missing.code == "source_not_found" else ""
         if not self.options.timeout:
             return f"No files to report in {self.place}.{hint}"
@@ -149,11 +163,11 @@ class Polling:
                 "Use --background with --then, or raise FileOps.max_rows.",
             )
         if (callback := options.then) is not None:
-            fault = await self.run.caller.call(lambda: self._call(callback, rows))
-            if fault and options.on_error == "stop":
-                raise fault
-            if fault:
-                return error("callback_failed", f"The callback raised {described(fault)}")
+            failure = await self.run.caller.call(lambda: self._call(callback, rows))
+            if failure and options.on_error == "stop":
+                raise failure
+            if failure:
+                return error("callback_failed", f"The callback raised {described(failure)}")
             return None
         self._keep(rows)
         if self.checkpoint and self._records_at_once:
@@ -167,9 +181,9 @@ class Polling:
         self.calling, self.raised = True, None
         try:
             _finished(callback(self.frame(rows)))
-        except Exception as fault:
-            self.raised = fault
-            return fault
+        except Exception as failure:
+            self.raised = failure
+            return failure
         finally:
             self.calling = False
         if self.checkpoint and (news := _news(rows)).num_rows:
@@ -185,10 +199,10 @@ class Polling:
         self.history.add(rows, self._handed if self._keeps_unread else None)
 
 
-def described(fault: BaseException) -> str:
-    if isinstance(fault, FileOpsError):
-        return f"{fault.code}: {fault}"
-    return redact(f"{type(fault).__name__}: {fault}")
+def described(failure: BaseException) -> str:
+    if isinstance(failure, FileOpsError):
+        return f"{failure.code}: {failure}"
+    return redact(f"{type(failure).__name__}: {failure}")
 
 
 def _finished(returned: object) -> None:

@@ -37,7 +37,7 @@ def marker_globs(template: str) -> list[str]:
     return ["*".join(map(escape, PLACEHOLDER.split(each)[::2])) for each in sorted(forms(template))]
 
 
-class _Spot(NamedTuple):
+class _MarkerKey(NamedTuple):
     """Where a marker would be."""
 
     folder: Location
@@ -54,12 +54,12 @@ class Marks:
     groups: np.ndarray  # Equal for the files that one marker releases.
 
 
-class Markers:
+class DoneFiles:
     def __init__(self, template: str, ignore_case: bool, run: Run) -> None:
         self.any_seen = False
         self._template, self._ignore_case, self._run = template, ignore_case, run
         self._placeholder = next(iter(PLACEHOLDER.findall(template)), None)
-        self._before: dict[_Spot, Entry] = {}
+        self._before: dict[_MarkerKey, Entry] = {}
         parts = [PLACEHOLDER.split(each)[::2] for each in forms(template)]
         names = "|".join("(.*)".join(map(re.escape, fixed)) for fixed in parts)
         self._names = re.compile(names, re.DOTALL | (re.IGNORECASE if ignore_case else 0))
@@ -75,22 +75,22 @@ class Markers:
         `twice`: a marker that seems missing will have consequences, so look for it again.
         """
         places = await asyncio.to_thread(self._places, files, folders)
-        wanted = {spot.folder for spots in set(places) for spot in spots}
+        wanted = {key.folder for keys in set(places) for key in keys}
         now = await self._markers(wanted | (set() if self.any_seen else set(folders)))
         if twice and (self._placeholder or self._ignore_case):
-            unmarked = (spots for spots in set(places) if now.keys().isdisjoint(spots))
-            now |= await self._markers({spot.folder for spots in unmarked for spot in spots})
-        numbers = {spot: number for number, spot in enumerate(now)}
+            unmarked = (keys for keys in set(places) if now.keys().isdisjoint(keys))
+            now |= await self._markers({key.folder for keys in unmarked for key in keys})
+        numbers = {key: number for number, key in enumerate(now)}
 
-        def verdict(spots: tuple[_Spot, ...]) -> tuple[float, bool, int]:
-            present = [spot for spot in spots if spot in now]
+        def verdict(keys: tuple[_MarkerKey, ...]) -> tuple[float, bool, int]:
+            present = [key for key in keys if key in now]
             if not present:
                 return -math.inf, False, -1
-            newest = max(present, key=lambda spot: _micros(now[spot]))
+            newest = max(present, key=lambda key: _micros(now[key]))
             return _micros(now[newest]), self._before.get(newest) == now[newest], numbers[newest]
 
-        verdicts = {spots: verdict(spots) for spots in set(places)}
-        times, earlier, groups = np.array([verdicts[spots] for spots in places]).reshape(-1, 3).T
+        verdicts = {keys: verdict(keys) for keys in set(places)}
+        times, earlier, groups = np.array([verdicts[keys] for keys in places]).reshape(-1, 3).T
         self._before = now
         self.any_seen |= bool(now)
         marked = groups >= 0
@@ -99,13 +99,13 @@ class Markers:
 
     def groups_with(self, urls: Sequence[str]) -> list[int]:
         """The marked folders of the latest check that hold any of these."""
-        folders = [] if self._placeholder else [spot.folder.url for spot in self._before]
+        folders = [] if self._placeholder else [key.folder.url for key in self._before]
         return [at for at, top in enumerate(folders) if any(url.startswith(top) for url in urls)]
 
-    def _places(self, files: pa.Table, folders: Sequence[Location]) -> list[tuple[_Spot, ...]]:
+    def _places(self, files: pa.Table, folders: Sequence[Location]) -> list[tuple[_MarkerKey, ...]]:
         """For each file, the markers that would release it."""
         bases = {(folder.account, folder.url): folder for folder in folders}
-        chains: dict[tuple[str | None, str], tuple[_Spot, ...]] = {}
+        chains: dict[tuple[str | None, str], tuple[_MarkerKey, ...]] = {}
         places = []
         for account, url in zip(
             *files.select(["account", "path"]).to_pydict().values(), strict=True
@@ -113,25 +113,25 @@ class Markers:
             parent, name = url[: url.rfind("/") + 1], url.rpartition("/")[2]
             if (account, parent) not in chains:
                 chain = _folders_down_to(parent, account, bases)
-                chains[account, parent] = tuple(_Spot(folder, "") for folder in chain)
-            spots = chains[account, parent]
+                chains[account, parent] = tuple(_MarkerKey(folder, "") for folder in chain)
+            keys = chains[account, parent]
             if self._placeholder:
                 stem = name.rpartition(".")[0] or name
-                spots = (_Spot(spots[-1].folder, name if self._placeholder == "name" else stem),)
-            places.append(spots)
+                keys = (_MarkerKey(keys[-1].folder, name if self._placeholder == "name" else stem),)
+            places.append(keys)
         return places
 
-    async def _markers(self, folders: set[Location]) -> dict[_Spot, Entry]:
+    async def _markers(self, folders: set[Location]) -> dict[_MarkerKey, Entry]:
         found = await each(folders, self._markers_in, FOLDERS_AT_ONCE)
-        return {spot: entry for markers in found for spot, entry in markers.items()}
+        return {key: entry for markers in found for key, entry in markers.items()}
 
-    async def _markers_in(self, folder: Location) -> dict[_Spot, Entry]:
+    async def _markers_in(self, folder: Location) -> dict[_MarkerKey, Entry]:
         if self._placeholder or self._ignore_case:
             found = [await self._listed(folder, glob) for glob in marker_globs(self._template)]
         else:
             found = [await self._named(folder.child(name)) for name in forms(self._template)]
         return {
-            _Spot(folder, "".join(name.groups(""))): entry
+            _MarkerKey(folder, "".join(name.groups(""))): entry
             for entries in found
             for entry in entries
             if (name := self._names.fullmatch(entry.path.rpartition("/")[2]))
@@ -146,8 +146,8 @@ class Markers:
         selection = Selection(markers=False, ignore_case=self._ignore_case)
         try:
             found = await search(folder, selection, self._run, pattern=Pattern.parse(glob))
-        except FileOpsError as fault:
-            if fault.code not in NOT_THERE:
+        except FileOpsError as failure:
+            if failure.code not in NOT_THERE:
                 raise
             return []
         return [entry for entry in found.to_entries() if entry.type != "folder"]

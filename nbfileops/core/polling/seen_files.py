@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from nbfileops.core import versions
 from nbfileops.core.checkpoints import Checkpoint
-from nbfileops.core.polling.lookout import Lookout, combined
 from nbfileops.core.polling.rules import Rules
+from nbfileops.core.polling.scanner import Scanner, combined
 from nbfileops.core.selection import Selection
 from nbfileops.core.unicode_forms import shared_start
 from nbfileops.core.versions import KEYED, Mask, as_mask, where
@@ -32,55 +32,52 @@ class Changes:
     absent: pa.Table  # Known files that the look lacks. They have no `status`.
 
 
-class Ledger:
+class SeenFiles:
     """Its methods block, on the checkpoint or on large tables."""
 
     def __init__(
-        self, lookouts: Sequence[Lookout], rules: Rules, checkpoint: Checkpoint | None
+        self, scanners: Sequence[Scanner], rules: Rules, checkpoint: Checkpoint | None
     ) -> None:
-        self._lookouts, self._rules, self._checkpoint = lookouts, rules, checkpoint
-        self._known = KEYED.empty_table()
+        self._scanners, self._rules, self._checkpoint = scanners, rules, checkpoint
+        self.known = KEYED.empty_table()
 
     def load(self) -> None:
         if not self._checkpoint:
             return
         places = defaultdict(list)
-        for lookout in self._lookouts:
-            for top in lookout.tops:
+        for scanner in self._scanners:
+            for top in scanner.prefixes:
                 places[top.account].append(shared_start(top.url))
         noted = "new" not in self._rules.events
         parts = [
             self._checkpoint.under(account, commonprefix(urls), noted=noted)
             for account, urls in places.items()
         ]
-        self._known = pa.concat_tables([self._known, *parts])
+        self.known = pa.concat_tables([self.known, *parts])
 
     def knows_any_under(self, url: str) -> bool:
         return bool(self._under(url).any())
 
     def _under(self, url: str) -> versions.Mask:
-        any_case = any(lookout.ignores_case for lookout in self._lookouts)
-        return as_mask(pc.starts_with(self._known["path"], url, ignore_case=any_case))
+        any_case = any(scanner.ignores_case for scanner in self._scanners)
+        return as_mask(pc.starts_with(self.known["path"], url, ignore_case=any_case))
 
     def begin(self, baseline: pa.Table) -> None:
         """Take these files as dealt with, unless the checkpoint has been used before."""
         if not self._checkpoint or self._checkpoint.start(baseline):
             self.accept(baseline)
 
-    def inherit(self, earlier: "Ledger") -> None:
-        self._known = earlier._known
-
     def compare(self, files: pa.Table, find_absent: bool) -> Changes:
         rules = self._rules
         if self._checkpoint:
             own = pc.is_in(files["path"], pa.array(self._checkpoint.own_files, TEXT))
             files = where(files, ~as_mask(own))
-        before = versions.counterparts(files, self._known)
+        before = versions.counterparts(files, self.known)
         met = as_mask(before["key"].is_valid())
         same = versions.same_version(files, before)
         absent = self._absent(files, int(met.sum())) if find_absent else combined([])
-        if same.all() and self._known.num_rows == files.num_rows:
-            self._known = versions.identities(files)  # The next look then needs no hashing.
+        if same.all() and self.known.num_rows == files.num_rows:
+            self.known = versions.identities(files)  # The next look then needs no hashing.
         wanted = within_bounds(files, rules.selection)
         due = wanted & ~same
         status = pc.if_else(pa.array(met[due]), text("modified"), text("new"))
@@ -109,8 +106,8 @@ class Ledger:
         present = rows
         if "status" in rows.column_names:
             present = where(rows, as_mask(pc.not_equal(rows["status"], text("deleted"))))
-        parts = [versions.without(self._known, rows), versions.identities(present)]
-        self._known = pa.concat_tables(parts).combine_chunks()
+        parts = [versions.without(self.known, rows), versions.identities(present)]
+        self.known = pa.concat_tables(parts).combine_chunks()
 
     def deletions(self, gone: pa.Table) -> pa.Table:
         """The rows to report for files that have surely gone. Unreported ones are forgotten."""
@@ -121,15 +118,15 @@ class Ledger:
         return deleted.slice(0, 0)
 
     def _absent(self, files: pa.Table, still_there: int) -> pa.Table:
-        if still_there == self._known.num_rows:
+        if still_there == self.known.num_rows:
             return combined([])
-        absent = ~versions.among(self._known, files)
-        for spot in filter(None, {lookout.blind_spot for lookout in self._lookouts}):
-            absent &= ~self._under(spot)
-        lacking = where(self._known, absent)
+        absent = ~versions.among(self.known, files)
+        for key in filter(None, {scanner.vanished_folder for scanner in self._scanners}):
+            absent &= ~self._under(key)
+        lacking = where(self.known, absent)
         # A checkpoint also holds files of other polls, which this one would not have seen.
-        ours = combined([part for each in self._lookouts for part in each.would_see(lacking)])
-        self._known = pa.concat_tables([where(self._known, ~absent), versions.identities(ours)])
+        ours = combined([part for each in self._scanners for part in each.would_see(lacking)])
+        self.known = pa.concat_tables([where(self.known, ~absent), versions.identities(ours)])
         return ours
 
 
