@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from nbfileops.core.engine import each
-from nbfileops.core.listing import NOT_THERE, search
+from nbfileops.core.listing import search
 from nbfileops.core.patterns import Pattern, escape
 from nbfileops.core.run import Run
 from nbfileops.core.selection import Selection
 from nbfileops.core.unicode_forms import forms
 from nbfileops.core.versions import Mask
+from nbfileops.core.walk import NOT_THERE
 from nbfileops.stores.entries import EPOCH, Entry
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location

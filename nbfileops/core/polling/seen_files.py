@@ -6,7 +6,8 @@ A file that has gone is dropped, so memory follows the folder's size and not its
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from functools import reduce
 from os.path import commonprefix
 
 import numpy as np
@@ -20,7 +21,7 @@ from nbfileops.core.polling.scanner import Scanner, combined
 from nbfileops.core.selection import Selection
 from nbfileops.core.unicode_forms import shared_start
 from nbfileops.core.versions import KEYED, Mask, as_mask, where
-from nbfileops.stores.entries import TEXT, TIME, text
+from nbfileops.stores.entries import TEXT, text
 
 
 @dataclass(frozen=True)
@@ -136,19 +137,5 @@ def with_status(rows: pa.Table, status: str) -> pa.Table:
 
 def within_bounds(files: pa.Table, selection: Selection) -> Mask:
     """Ages and sizes are tested after the listing: a file that leaves them has not gone."""
-
-    def moment(bound: datetime | timedelta | None) -> pa.Scalar | None:
-        if isinstance(bound, timedelta):
-            bound = datetime.now(UTC) - bound
-        return None if bound is None else pa.scalar(bound, TIME)
-
-    wanted = np.ones(files.num_rows, bool)
-    for compare, column, bound in (
-        (pc.greater, "modified", moment(selection.newer_than)),
-        (pc.less, "modified", moment(selection.older_than)),
-        (pc.greater_equal, "size", selection.min_size),
-        (pc.less_equal, "size", selection.max_size),
-    ):
-        if bound is not None:
-            wanted &= as_mask(compare(files[column], bound))
-    return wanted
+    tests = map(as_mask, selection.bound_tests(files, datetime.now(UTC)))
+    return reduce(np.logical_and, tests, np.ones(files.num_rows, bool))
