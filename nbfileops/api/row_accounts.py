@@ -9,6 +9,7 @@ from os.path import commonprefix
 from nbfileops.stores.accounts import ANONYMOUS
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import NO_ACCOUNT, Location, Resolver
+from nbfileops.stores.paths import folder_of
 
 # By account and store: the folder that holds every place where a command named the two together.
 _used: dict[tuple[str, str], str] = {}
@@ -21,7 +22,7 @@ def note_use(location: Location) -> Location:
         path += "/"
     if key not in _used or not path.startswith(_used[key]):
         shared = commonprefix([_used.get(key, path), path])
-        _used[key] = shared[: shared.rfind("/") + 1]
+        _used[key] = folder_of(shared)
     return location
 
 

@@ -14,8 +14,7 @@ from nbfileops.core.run import Run
 from nbfileops.core.selection import RowMatcher, Selection
 from nbfileops.core.sources import Reading, Source
 from nbfileops.core.spellings import folders_in_any_case
-from nbfileops.core.walk import NOT_THERE as NOT_THERE
-from nbfileops.core.walk import Walk
+from nbfileops.core.walk import NOT_THERE, Walk
 from nbfileops.stores.entries import Entry, text, to_batch
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from nbfileops.core.found import Found
 from nbfileops.core.operations.lookup import look_up_all
-from nbfileops.core.operations.steps import name_of
 from nbfileops.core.run import Run
 from nbfileops.core.selection import RowMatcher, Selection
 from nbfileops.core.sources import Row, Source
@@ -16,6 +15,7 @@ from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import name_of
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from math import prod
 from os.path import commonprefix
 from string import digits
 
+from nbfileops.stores.paths import folder_of
+
 PAGES_A_PART = 3
 GROWTH = 4  # Where the end is out of sight, each cut lies this many times further than the last.
 LEAPS = 6
@@ -23,7 +25,7 @@ def cuts(page: list[str], floor: str, end: str | None, wanted: int, streak: int)
     """
     last = page[-1]
     stem = commonprefix([last, end]) if end else floor
-    folder = last[: last.rfind("/") + 1]
+    folder = folder_of(last)
     if len(folder) <= len(stem) or not page[0].startswith(folder):
         keys = _spread(page, stem, end, wanted, PAGES_A_PART)
     else:

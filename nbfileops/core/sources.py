@@ -8,6 +8,7 @@ from nbfileops.core.patterns import SPECIAL, Pattern
 from nbfileops.stores.addresses import WINDOWS, root_length
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import PROJECT, SHORTHAND, Location
+from nbfileops.stores.paths import folder_of
 from nbfileops.stores.secrets import redact
 
 
@@ -99,7 +100,7 @@ def read_text(
         if pattern.is_literal:
             others.append(Reading(resolve(text[:cut] + pattern.head)))
             continue
-        folder = pattern.head[: pattern.head.rfind("/") + 1]
+        folder = folder_of(pattern.head)
         base = resolve(text[:cut] + folder or ".").as_folder()
         below = _tidied(Pattern(pattern.tokens[len(folder) :]), base)
         if not base.store.abilities.prefix_listing and _leaves_its_folder(below):

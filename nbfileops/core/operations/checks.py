@@ -8,8 +8,9 @@ from itertools import pairwise
 from nbfileops.core.engine import each
 from nbfileops.core.operations.identities import AT_ONCE, Identities
 from nbfileops.core.operations.lookup import folded
-from nbfileops.core.operations.steps import Policy, Step, folders_above
+from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.paths import folders_above
 
 
 async def check_each(steps: Iterable[Step], check: Callable[[Step], Awaitable[None]]) -> None:

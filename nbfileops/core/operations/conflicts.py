@@ -7,12 +7,13 @@ from nbfileops.core.operations import twins, updates
 from nbfileops.core.operations.checks import same_file
 from nbfileops.core.operations.identities import AT_ONCE
 from nbfileops.core.operations.lookup import Existing, children, folded, look_up_all, stat
-from nbfileops.core.operations.steps import Plan, Request, Step, folders_above, parent_of
+from nbfileops.core.operations.steps import Plan, Request, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import folders_above, parent_of
 
 COMPARED_AT_ONCE = 2  # Large files, each of which may hold a window of ranges.
 LARGE = 4 << 20

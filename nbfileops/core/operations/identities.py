@@ -7,6 +7,7 @@ from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import folder_of
 
 AT_ONCE = 32
 
@@ -18,16 +19,16 @@ class Identities:
         self._unreachable: dict[Store, FileOpsError] = {}
 
     async def learn(self, places: Iterable[tuple[Store, str]]) -> None:
-        folders = {(store, path[: path.rfind("/") + 1]) for store, path in places}
+        folders = {(store, folder_of(path)) for store, path in places}
         await each(folders - self._folders.keys(), self._ask, AT_ONCE)
 
     def of(self, store: Store, path: str) -> str:
         """For a path that `learn` was given."""
-        cut = path.rfind("/") + 1
-        folder = self._folders[store, path[:cut]]
+        above = folder_of(path)
+        folder = self._folders[store, above]
         if isinstance(folder, FileOpsError):
             raise folder.with_traceback(None)
-        identity = folder + path[cut:]
+        identity = folder + path[len(above) :]
         return identity.casefold() if store.abilities.case_blind else identity
 
     async def below(self, outer: Location, inner: Location) -> str | None:

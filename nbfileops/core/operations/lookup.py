@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from nbfileops.core.engine import each
 from nbfileops.core.found import Found
-from nbfileops.core.operations.steps import name_of, parent_of
 from nbfileops.core.patterns import ANYTHING, STAR, Pattern
 from nbfileops.core.run import Progress, Run
 from nbfileops.core.selection import Selection
@@ -20,6 +19,7 @@ from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import TEXT, Entry, to_entries
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import folder_of, name_of, parent_of
 
 Existing = Entry | FileOpsError  # What is at a path, or why that is not known.
 FEW = 2  # For so many paths, no listing is worth it.
@@ -127,7 +127,7 @@ class _Lookup:
         has_keys = self._store.abilities.prefix_listing
         names = [path.removesuffix("/") for path in paths]
         shared = commonprefix([min(names), max(names)])
-        folder = shared[: shared.rfind("/") + 1]
+        folder = folder_of(shared)
         prefix = shared[len(folder) :] if has_keys else ""
         if prefix:  # A pattern is matched against composed names.
             accented = (composed(name[len(folder) :]) for name in names if not name.isascii())

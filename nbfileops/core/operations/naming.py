@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from nbfileops.core.operations.steps import Request, Step, name_of
+from nbfileops.core.operations.steps import Request, Step
 from nbfileops.core.sources import Source
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import name_of
 
 # A server on Windows also takes a backslash for a separator.
 _LEAVES = re.compile(r"(^|[/\\])\.\.([/\\]|$)|(^|/)\.(/|$)")

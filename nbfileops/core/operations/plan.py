@@ -11,11 +11,12 @@ from nbfileops.core.operations.conflicts import Conflicts
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import children, look_up_all, stat
 from nbfileops.core.operations.read_only import refuse_read_only
-from nbfileops.core.operations.steps import Plan, Policy, Request, Step, name_of, parent_of
+from nbfileops.core.operations.steps import Plan, Policy, Request, Step
 from nbfileops.core.operations.survey import Expansion
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.paths import name_of, parent_of
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE", "Archive")  # Google's ARCHIVE is read like any other.
 

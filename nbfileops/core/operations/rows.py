@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from nbfileops.core.operations.lookup import Existing, stat
-from nbfileops.core.operations.steps import Policy, Request, Step, name_of
+from nbfileops.core.operations.steps import Policy, Request, Step
 from nbfileops.core.run import Run
 from nbfileops.core.sources import Row, Source
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import name_of
 from nbfileops.stores.staging import is_staged
 
 LINK = "It is a link, and links are not followed."

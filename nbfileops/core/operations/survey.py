@@ -12,12 +12,13 @@ from nbfileops.core.operations.checks import check_each, same_file
 from nbfileops.core.operations.identities import Identities
 from nbfileops.core.operations.lookup import look_up_all, stat
 from nbfileops.core.operations.picking import Filters, ends_in_star, has_part_files
-from nbfileops.core.operations.steps import Plan, Request, Step, folders_above, name_of
+from nbfileops.core.operations.steps import Plan, Request, Step
 from nbfileops.core.run import Run
 from nbfileops.core.sources import Source
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import folders_above, name_of
 
 AT_ONCE = 16
 

@@ -14,12 +14,13 @@ from itertools import compress
 from nbfileops.core.engine import each
 from nbfileops.core.operations.checks import same_file
 from nbfileops.core.operations.lookup import children, folded, stat
-from nbfileops.core.operations.steps import Policy, Step, parent_of
+from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import parent_of
 from nbfileops.stores.staging import staged_path
 
 MOST_OTHERS = 4  # Sources of other steps that one target is held against.
