@@ -26,18 +26,21 @@ class Budget:
         self._share, self._counted = 1, -RECOUNT
 
     def keep(self, connection: asyncio.Transport) -> None:
-        """Notes an unused connection. The oldest, to whichever server, makes room for it."""
+        """Notes an unused connection."""
         self._idle[connection] = time.time()
-        while len(self._idle) > self._share:
-            oldest = next(iter(self._idle))
+        self.close_idle(keep=self._share)
+
+    def reuse(self, connection: asyncio.Transport) -> float | None:
+        """The seconds, by the wall clock, for which it was unused. None for a new one."""
+        since = self._idle.pop(connection, None)
+        return since and time.time() - since
+
+    def close_idle(self, keep: int = 0) -> None:
+        """The oldest first, to whichever server they lead."""
+        while len(self._idle) > keep and (oldest := next(iter(self._idle), None)):
             del self._idle[oldest]
             if not oldest.is_closing():
                 oldest.abort()
-
-    def reuse(self, connection: asyncio.Transport) -> float:
-        """The seconds for which it was unused, counting those in which a laptop slept."""
-        now = time.time()
-        return now - self._idle.pop(connection, now)
 
     def recount(self) -> None:
         """Between commands, since the user may open files or change the limit."""

@@ -20,9 +20,9 @@ class Driver(NamedTuple):
 
 DRIVERS = {
     "local": Driver("Local disk", "local", "LocalStore"),
-    "s3": Driver("S3", "s3", "S3Store", "s3fs httptools"),
-    "azure": Driver("Azure", "azure", "AzureStore", "adlfs lxml httptools"),
-    "gcs": Driver("Google Cloud Storage", "gcs", "GcsStore", "gcsfs httptools"),
+    "s3": Driver("S3", "s3", "S3Store", "s3fs"),
+    "azure": Driver("Azure", "azure", "AzureStore", "adlfs lxml"),
+    "gcs": Driver("Google Cloud Storage", "gcs", "GcsStore", "gcsfs"),
     "sftp": Driver("SFTP", "sftp", "SftpStore", "paramiko"),
     "ftp": Driver("FTP", "ftp", "FtpStore"),
     "ftps": Driver("FTPS", "ftp", "FtpStore"),

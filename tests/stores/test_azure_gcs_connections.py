@@ -2,17 +2,19 @@
 
 import asyncio
 import logging
+import os
 import socket
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import nbfileops
 from nbfileops.core import engine
+from nbfileops.stores import http_session
 from nbfileops.stores.contract import WriteOptions
-from nbfileops.stores.http import server
 from nbfileops.stores.locations import Resolver
-from nbfileops.stores.rest import client as rest
 from nbfileops.stores.rest.parts import PartedUpload
 from tests.rigs.azure import KEY
 from tests.rigs.azure_stub import AzureStub
@@ -92,7 +94,7 @@ def test_connections_are_kept_but_not_over_a_sleep(served, monkeypatch):
     stub.fault = lambda call: serving.append(threading.current_thread())
     client.stat("f")
     client.stat("f")
-    monkeypatch.setattr(server, "IDLE", -1)
+    monkeypatch.setattr(http_session, "IDLE", -1)
     client.stat("f")
     assert serving[0] is serving[1] is not serving[2]
 
@@ -152,13 +154,14 @@ def test_certificates_are_checked(tmp_path, monkeypatch):
         assert len(stub.calls) == 1
 
 
-def test_the_environments_proxy_is_used(port, monkeypatch):
+def test_the_environments_proxy_is_used_except_for_this_machine(port, monkeypatch):
     with AzureStub() as proxy:
         for name in ("NO_PROXY", "no_proxy"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy.port}")
-        failure(engine.run, signed_store(endpoint_of(port)).stat("f"))
-        assert proxy.calls[0].path == f"{endpoint_of(port)}/a/lake/f"
+        for endpoint in (endpoint_of(port), "http://azure.invalid"):
+            failure(engine.run, signed_store(endpoint).stat("f"))
+        assert [call.path for call in proxy.calls] == ["http://azure.invalid/lake/f"]
 
 
 class Parts(PartedUpload):
@@ -171,7 +174,7 @@ class Parts(PartedUpload):
         self.most_held = max(self.most_held, self.size - 10 * len(self.sent))
         if index == self.failing:
             raise ConnectionError
-        self.sent[index] = data
+        self.sent[index] = b"".join(data)
 
     async def publish(self):
         self.published = True
@@ -185,7 +188,7 @@ class Parts(PartedUpload):
 def test_parts_go_side_by_side_and_hold_the_writer_back():
     upload, data = Parts(), bytes(range(256))
     engine.run(upload.run(data))
-    assert b"".join(data for _, data in sorted(upload.sent.items())) + upload.tail == data
+    assert b"".join(data for _, data in sorted(upload.sent.items())) == data
     assert 30 < upload.most_held <= 47
 
 
@@ -216,7 +219,7 @@ def test_rows_tell_the_truth_when_the_reply_to_a_change_is_lost(served, tmp_path
     assert not (file.exists() if lost == "upload" else client.stat("f"))
 
 
-def test_public_authorities_are_trusted_where_the_system_names_none(tmp_path, monkeypatch):
-    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / "none"))
-    assert rest._trust.__wrapped__(None).get_ca_certs()
+def test_public_authorities_are_trusted_where_the_system_names_none(tmp_path):
+    nothing = dict.fromkeys(("SSL_CERT_FILE", "SSL_CERT_DIR"), str(tmp_path / "none"))
+    program = f"import {http_session.__name__} as h; assert h.tls_context(None, '').get_ca_certs()"
+    subprocess.run([sys.executable, "-c", program], env=os.environ | nothing, check=True)

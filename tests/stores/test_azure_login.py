@@ -149,7 +149,7 @@ def test_one_name_on_two_endpoints_is_two_places():
     ],
 )
 def test_a_faulty_account_names_the_fault_and_not_the_secret(settings, words):
-    fault = failure(getattr, client_at("az://c/", **settings).store, "service")
+    fault = failure(getattr, client_at("az://c/", **settings).store, "blobs")
     assert words in fault.message
     assert WRONG_KEY not in everything_about(fault)
 

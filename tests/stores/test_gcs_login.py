@@ -107,7 +107,7 @@ def test_faulty_accounts_name_their_fault(stub):
     pasted = failure(at(stub, service_account_file=f'{{"private_key": "{MARKER}"}}').list)
     assert ("path" in pasted.message, MARKER in everything_about(pasted)) == (True, False)
     plain = client_at("gs://b/", endpoint_url="http://storage.example", **OAUTH)
-    assert "not encrypted" in failure(getattr, plain.store, "tokens").message
+    assert "not encrypted" in failure(lambda: plain.store.api.tokens).message
 
 
 def test_default_credentials_are_used_and_their_lack_is_never_anonymous(

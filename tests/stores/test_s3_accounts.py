@@ -258,7 +258,7 @@ def test_each_failure_has_its_message_and_shows_no_secret(place, settings, code,
     assert words in failed.message
     assert "\n" not in failed.message
     chain = "".join(traceback.format_exception(failed)) + repr(failed.__context__)
-    assert MARKER not in chain + caplog.text + repr(vars(store._own))
+    assert MARKER not in chain + caplog.text + repr(vars(store.bucket))
 
 
 def test_a_credential_source_that_hangs_holds_up_neither_a_cancel_nor_the_exit(front, tmp_path):

@@ -15,7 +15,7 @@ from nbfileops.api.settings import FileOps
 from nbfileops.core import engine
 from nbfileops.stores.azure import blocks, copying
 from nbfileops.stores.gcs import upload
-from nbfileops.stores.rest import pace
+from nbfileops.stores.rest import pace, throttle
 from tests.rigs import azure_stub, gcs_stub
 from tests.rigs.azure import KEY
 from tests.rigs.gcs import key_file
@@ -91,7 +91,7 @@ def test_every_verb_waits_out_more_refusals_than_it_has_retries(bucket, local, m
     def in_spells(call):
         return next(count) % 16 < 6
 
-    monkeypatch.setattr(pace, "SHORTEST_PAUSE", 0.001, raising=False)
+    monkeypatch.setattr(throttle, "SHORTEST_PAUSE", 0.001)
     local.fill(*NAMES[:3])
     nbfileops.copy(f"{local.url}**", f"{bucket.url}in/", glob=True)
     bucket.refuse(in_spells)
@@ -195,7 +195,7 @@ def test_a_batch_that_is_throttled_key_by_key_is_deleted_whole(s3):
 
 @pytest.fixture
 def cloud(served, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(pace, "SHORTEST_PAUSE", 0.001)
+    monkeypatch.setattr(throttle, "SHORTEST_PAUSE", 0.001)
     for module, size in ((blocks, "BLOCK"), (copying, "BLOCK"), (upload, "CHUNK")):
         monkeypatch.setattr(module, size, 2 * QUANTUM)
     return served

@@ -13,6 +13,7 @@ from fsspec.config import conf
 import nbfileops
 from tests.rigs.ftp import make_certificate
 from tests.rigs.hadoop import write_site
+from tests.rigs.wire import serving
 from tests.stores.pooled_support import client, failure, run, told  # noqa: F401
 
 TOKEN = "token-marker-secret"
@@ -219,6 +220,38 @@ def test_an_old_target_that_cannot_be_put_back_is_named(gateway, web):
     message = failure(web.store.rename("a", "b", overwrite=True)).message
     (aside,) = (name for name, data in gateway.files.items() if data == b"old")
     assert aside in message
+
+
+def test_a_source_that_another_program_moved_first_is_not_reported_as_moved(gateway, web):
+    def rival_first(path, query, answer=gateway.answer):
+        if (query["op"], path) == ("RENAME", "/a") and "/b" not in gateway.files:
+            gateway.files["/b"] = gateway.files.pop("/a")
+            return 200, {"boolean": False}
+        return answer(path, query)
+
+    gateway.files, gateway.answer = {"/a": b"new", "/b": b"old"}, rival_first
+    assert failure(web.store.rename("a", "b", overwrite=True)).code == "store_error"
+    assert sorted(gateway.files.values()) == [b"new", b"old"]
+
+
+def test_a_file_that_a_datanode_creates_after_a_cut_is_removed(gateway, tmp_path):
+    def late(path, query, answer=gateway.answer):
+        if query["op"] == "CREATE":
+            looks[path] = 0
+            return 307, f"{datanode}/webhdfs/v1{path}"
+        if path in looks:
+            looks[path] += 1
+            if looks[path] == 3:
+                gateway.files[path] = b""
+        return answer(path, query)
+
+    looks, gateway.answer = {}, late
+    (tmp_path / "f").write_bytes(b"data")
+    with serving(lambda peer: peer.head()) as datanode:
+        rows = nbfileops.copy(tmp_path / "f", gateway.url, retries=0, on_error="report")
+    assert list(rows["status"]) == ["failed"]
+    assert [count >= 3 for count in looks.values()] == [True]
+    assert gateway.files == {}
 
 
 def test_a_redirect_is_no_rename(gateway, web):

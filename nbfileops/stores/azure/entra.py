@@ -32,8 +32,8 @@ class Entra:
                 granted = await credential.get_token(SCOPE)
         except FileOpsError:
             raise
-        except (AzureError, ValueError, OSError) as fault:
-            raise self._translate(fault) from None
+        except (AzureError, ValueError, OSError) as failure:
+            raise self._translate(failure) from None
         remember(granted.token)
         return Token({"Authorization": f"Bearer {granted.token}"}, granted.expires_on)
 
@@ -61,11 +61,11 @@ class Entra:
             )
         return self._typed_secret
 
-    def _translate(self, fault: Exception) -> FileOpsError:
-        if isinstance(fault, TimeoutError):
+    def _translate(self, failure: Exception) -> FileOpsError:
+        if isinstance(failure, TimeoutError):
             message = f"No Azure login answered within {self._timeout:g} s. Check the network."
             return error("timeout", message, passing=True)
-        if isinstance(fault, ServiceRequestError | ServiceResponseError):
+        if isinstance(failure, ServiceRequestError | ServiceResponseError):
             message = "Cannot reach Microsoft Entra ID to log in. Check the network."
             return error("connection_failed", message, passing=True)
         self._typed_secret = None
@@ -75,7 +75,7 @@ class Entra:
                 f"None of Azure's default credentials gave a login for {self._login.endpoint}. "
                 "Run az login, add an account, or use --anon for public data.",
             )
-        reason = str(fault).partition("\n")[0].partition(" Trace ID")[0][:200].rstrip(". \r")
+        reason = str(failure).partition("\n")[0].partition(" Trace ID")[0][:200].rstrip(". \r")
         return error(
             "login_failed",
             f"Azure refused the client {self._login.client_id}: {reason}. "

@@ -1,26 +1,19 @@
-"""Requests to one endpoint of S3, Azure or Google, at the pace that it bears."""
+"""Requests to one endpoint of S3, Azure or Google, at the rate that it takes."""
 
 import asyncio
 import os
 import re
-import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import certifi
-
 from nbfileops.stores.descriptors import budget
 from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.http.connection import Pieces
-from nbfileops.stores.http.dialing import Way
-from nbfileops.stores.http.response import Response
-from nbfileops.stores.http.server import Server
+from nbfileops.stores.http_session import READS, Http, Pieces, Response, tls_context
 from nbfileops.stores.rest.network import is_this_machine
-from nbfileops.stores.rest.pace import Throttle
+from nbfileops.stores.rest.throttle import Throttle
 
 MOST_TRIES = 20  # For a request that is throttled while others get through.
 _S3_THROTTLED = re.compile(
@@ -31,7 +24,7 @@ _S3_THROTTLED = re.compile(
 _GOOGLE_THROTTLED = re.compile(rb'"reason":\s*"(userR|r)ateLimitExceeded"')
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False)
 class Request:
     method: str
     url: str  # Encoded, and sent as it is. It may hold a signature.
@@ -41,7 +34,7 @@ class Request:
     sign: Callable[[], Mapping[str, str]] | None = None  # Gives the headers, after any wait.
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False)
 class Reply:
     """Of one that is streamed, iterate over the body, and `release` it in the end."""
 
@@ -76,10 +69,10 @@ class Reply:
     def __aiter__(self) -> "Reply":
         return self
 
-    async def __anext__(self) -> bytes:
+    def __anext__(self) -> Awaitable[bytes]:
         if self.unread is None:
             raise StopAsyncIteration
-        return await anext(self.unread)
+        return anext(self.unread)
 
 
 def with_query(url: str, query: Mapping[str, object]) -> str:
@@ -102,20 +95,25 @@ def checked_endpoint(url: str, setting: str) -> str:
     raise error("bad_account", f"{setting} should look like https://host:port.")
 
 
-@cache
-def _trust(bundle: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=bundle)
-    if not bundle:  # As the clouds' libraries do: Python on macOS may know no authority at all.
-        context.load_verify_locations(certifi.where())
-    return context
-
-
 class Client:
-    def __init__(self, endpoint: str, timeout: float, way: Way | None = None) -> None:
-        self._endpoint, self._timeout, self._way = urlsplit(endpoint), timeout, way
-        self._origin = f"{self._endpoint.scheme}://{self._endpoint.netloc}"
-        self._server: Server | None = None
-        self._way_is_known = False
+    """`ca_file` and `proxies` replace what the environment names.
+
+    `tls_setting` is where a user names a certificate authority.
+    """
+
+    def __init__(
+        self,
+        endpoint: str,
+        timeout: float,
+        *,
+        ca_file: str | None = None,
+        tls_setting: str = "REQUESTS_CA_BUNDLE",
+        proxies: Mapping[str, str] | None = None,
+    ) -> None:
+        self._endpoint, self._timeout = endpoint, timeout
+        self._ca_file, self._tls_setting, self._proxies = ca_file, tls_setting, proxies
+        self._http: Http | None = None
+        self._configuring = asyncio.Lock()
         self._throttle = Throttle(timeout)
 
     async def send(self, request: Request, *, stream: bool = False) -> Reply:
@@ -132,61 +130,51 @@ class Client:
                     break
                 worth_it = throttle.back_off(entered, reply.headers.get("Retry-After", ""))
                 # A gateway may answer 503 after it has passed a change on.
-                harmless = throttled or request.repeatable or request.method in ("GET", "HEAD")
+                harmless = throttled or request.repeatable or request.method in READS
                 if not (worth_it and harmless):
                     break
-            except FileOpsError as fault:
-                self._way_is_known = False  # The user may set the variables that the message names.
-                if fault.code == "timeout" and request.body:  # Many uploads may share a slow link.
+            except FileOpsError as failure:
+                self._http = None  # The user may set the variables that the message names.
+                if (
+                    failure.code == "timeout" and request.body
+                ):  # Many uploads may share a slow link.
                     throttle.slow_down(entered)
                 raise
             finally:
                 throttle.leave()
         return reply
 
-    @asynccontextmanager
-    async def stream(self, request: Request) -> AsyncIterator[tuple[Reply, AsyncIterator[bytes]]]:
-        """The body comes in chunks, never decoded; that of a refusal is in the reply."""
-        reply = await self.send(request, stream=True)
-        try:
-            yield reply, reply
-        finally:
-            reply.release()
-
     async def close(self) -> None:
-        if self._server:
-            self._server.close()
+        budget().close_idle()
 
     async def _exchange(self, request: Request, stream: bool) -> Reply:
-        server = self._server if self._server and self._way_is_known else await self._reach()
-        response = await server.send(
+        response = await (self._http or await self._configured()).send(
             request.method,
-            request.url.removeprefix(self._origin),
+            request.url,
             request.sign() if request.sign else request.headers,
             [request.body] if isinstance(request.body, bytes) else request.body,
             repeatable=request.repeatable,
         )
         if stream and response.status < 300:
             return Reply(response.status, response.headers, unread=response)
-        return Reply(response.status, response.headers, await response.read())
+        body = await response.read()
+        if response.status == 412 and request.body:
+            budget().close_idle()  # MinIO now hangs up unannounced, which would fail a write.
+        return Reply(response.status, response.headers, body)
 
-    async def _reach(self) -> Server:
-        way = self._way or await asyncio.to_thread(self._find_way)
-        if not self._server or self._server.way != way:
-            self._server = Server(way, self._timeout)
-        self._way_is_known = True
-        return self._server
+    async def _configured(self) -> Http:
+        async with self._configuring:
+            self._http = self._http or await asyncio.to_thread(self._configure)
+            return self._http
 
-    def _find_way(self) -> Way:
+    def _configure(self) -> Http:
         """The proxy and the trusted certificates, as the clouds' own libraries find them."""
-        scheme = self._endpoint.scheme
-        proxy = None if proxy_bypass(self._endpoint.netloc) else getproxies().get(scheme)
-        bundle = os.environ.get("REQUESTS_CA_BUNDLE") or None
-        try:
-            tls = _trust(bundle) if scheme == "https" else None
-        except OSError:
-            raise error(
-                "bad_certificate",
-                f"REQUESTS_CA_BUNDLE names {bundle}, which is no PEM file. Correct or unset it.",
-            ) from None
-        return Way(self._origin, proxy, tls, "REQUESTS_CA_BUNDLE")
+        url, proxies = urlsplit(self._endpoint), self._proxies
+        if proxies is None:
+            direct = is_loopback(self._endpoint) or proxy_bypass(url.netloc)
+            proxies = {} if direct else getproxies()
+        tls = None
+        if url.scheme == "https":
+            setting = self._tls_setting if self._ca_file else "REQUESTS_CA_BUNDLE"
+            tls = tls_context(self._ca_file or os.environ.get(setting), setting)
+        return Http(self._timeout, tls, self._tls_setting, proxies.get(url.scheme))

@@ -26,8 +26,8 @@ def in_daemon_thread(action: Callable[[], T]) -> asyncio.Future[T]:
     def work() -> None:
         try:
             outcome.set_result(action())
-        except Exception as fault:
-            outcome.set_exception(fault)
+        except Exception as failure:
+            outcome.set_exception(failure)
 
     outcome.set_running_or_notify_cancel()
     run = contextvars.copy_context().run

@@ -4,7 +4,6 @@ import asyncio
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import md5, sha256
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
@@ -12,6 +11,7 @@ from xml.etree.ElementTree import Element
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.process import cached_property
 from nbfileops.stores.rest import client
 from nbfileops.stores.rest.client import Reply
 from nbfileops.stores.rest.network import in_daemon_thread
@@ -178,16 +178,15 @@ class Bucket:
         if request.query:
             pairs = (f"{name}={quote(value, safe='')}" for name, value in request.query.items())
             target = f"{target}?{'&'.join(pairs)}"
-        headers, body = dict(request.headers), request.body
-        headers |= self.settings.request_headers
-        if body and body.md5:
-            headers["Content-MD5"] = body.md5
+        body = request.body
 
         def sign() -> dict[str, str]:
-            signed = dict(headers)
-            route.sign(request.method, target, signed, body.sha256 if body else _NO_BODY)
-            signed["Accept-Encoding"] = "identity"
-            return signed
+            headers = {**request.headers, **self.settings.request_headers}
+            if body and body.md5:
+                headers["Content-MD5"] = body.md5
+            route.sign(request.method, target, headers, body.sha256 if body else _NO_BODY)
+            headers["Accept-Encoding"] = "identity"  # Unsigned, since a proxy may change it.
+            return headers
 
         pieces = body.pieces if body else ()
         sent = client.Request(

@@ -92,6 +92,5 @@ class Publisher:
             await self._send(damaged, IF_ABSENT, (400, 412))
         except RefusedError as refusal:
             self._obeys_on_put = refusal.status == 412
-            await self.bucket.close()  # MinIO now hangs up unannounced, which would fail a write.
         except FileOpsError as failure:
             self._obeys_on_put = None if failure.passing else False

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from secrets import token_hex
 from typing import Any
 
 import pyarrow as pa
@@ -10,17 +9,19 @@ import pyarrow as pa
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import ListQuery, Page
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop import faults
 from nbfileops.stores.hadoop.store import HadoopStore, Sink, Status, to_entry
 from nbfileops.stores.paths import parent_of
-from nbfileops.stores.servers import stranded, unreachable
+from nbfileops.stores.servers import stranded
+from nbfileops.stores.staging import aside_path
 from nbfileops.stores.webhdfs.client import REDIRECTS, Client
 from nbfileops.stores.webhdfs.sink import Body, RequestSink
 
 # Some versions decode a path twice, and so take a%2Bb for a+b, and that for "a b".
-FRAGILE = frozenset("%+;")
+MISREAD_CHARACTERS = frozenset("%+;")
 PROBE = "/.nbfileops-a+b%41;c"
 INODES = "/.reserved/.inodes"
 
@@ -61,8 +62,11 @@ class WebHdfsStore(HadoopStore):
             raise self.exists(target)
         if await self._rename(source, target, "OVERWRITE" if overwrite else "NONE"):
             return
-        if not there or not await self._replace_in_steps(source, target):
-            raise error("store_error", f"The cluster refused to rename to {self.url(target)}.")
+        if there and await self._replace_in_steps(source, target):
+            return
+        if not await self.status(source):
+            raise self.not_found(source)
+        raise error("store_error", f"The cluster refused to rename to {self.url(target)}.")
 
     async def ask_delete(self, path: str, *, only_closed: bool = False) -> bool:
         if only_closed:
@@ -88,35 +92,31 @@ class WebHdfsStore(HadoopStore):
         if start >= end:
             return
         span = {"offset": start, "length": end - start}
-        async with client.request("GET", path, self._data_name(found), "OPEN", span) as response:
-            if response.status not in REDIRECTS:  # A gateway sends the bytes itself.
-                async for data in response.content.iter_any():
-                    yield data
-                return
-            await response.read()
-        async with client.follow(response, path) as response:
-            async for data in response.content.iter_any():
+        response = await client.request("GET", path, self._data_name(found), "OPEN", span)
+        if response.status in REDIRECTS:  # A gateway sends the bytes itself.
+            response = await client.follow(response, path)
+        try:
+            async for data in response:
                 yield data
+        finally:
+            response.release()
 
     def sink(self, path: str, permission: int) -> Sink:
         async def put(body: Body) -> None:
             folder = await self.folder_status(parent_of(path))  # WebHDFS would make a missing one.
             name = f"{self._data_name(folder).removesuffix('/')}/{path.rpartition('/')[2]}"
             values = {"overwrite": "false", "permission": f"{permission:o}"}
-            async with self._client.request("PUT", path, name, "CREATE", values) as redirect:
-                await redirect.read()
-            async with self._client.follow(redirect, path, body) as response:
-                await response.read()
+            redirect = await self._client.request("PUT", path, name, "CREATE", values)
+            await (await self._client.follow(redirect, path, body)).read()
 
-        stalled = unreachable(f"A DataNode of {self.address.root}", TimeoutError(), self.timeout)
-        return RequestSink(put, self.timeout, stalled)
+        return RequestSink(put, lambda: self.status(path), self.timeout)
 
     async def close(self) -> None:
-        await self._client.close()
+        budget().close_idle()
 
     async def _ask(self, method: str, path: str, op: str, **values: object) -> Any:
         name = self.absolute(path)
-        if FRAGILE & set(name) and not self._reads_names_right:
+        if MISREAD_CHARACTERS & set(name) and not self._reads_names_right:
             await self._check_names(path)
         return await self._client.ask(method, path, name, op, **values)
 
@@ -126,16 +126,16 @@ class WebHdfsStore(HadoopStore):
             return None
         try:
             return await self._ask("GET", path, op, **values)
-        except FileOpsError as refusal:
-            said = refusal.message.removeprefix(self.url(path))
-            if refusal.code != "store_error" or op not in said:
+        except FileOpsError as failure:
+            said = failure.message.removeprefix(self.url(path))
+            if failure.code != "store_error" or op not in said:
                 raise
             self._unknown_ops.add(op)
             return None
 
     async def _check_names(self, path: str) -> None:
         """Ask for a file that is not there, and see which name the server says it lacks."""
-        said = await self._client.complaint(path, PROBE)
+        said = await self._client.not_found_message(path, PROBE)
         if PROBE[:12] in said and PROBE not in said:
             raise error(
                 "unsafe_name",
@@ -152,7 +152,7 @@ class WebHdfsStore(HadoopStore):
     def _data_name(self, found: Status) -> str:
         """A name that no DataNode can misread."""
         name = self.absolute(found.entry.path)
-        if not FRAGILE & set(name) or not found.inode:
+        if not MISREAD_CHARACTERS & set(name) or not found.inode:
             return name
         if "/.snapshot/" in name:  # Its number would stand for the file as it is now.
             raise error(
@@ -169,17 +169,16 @@ class WebHdfsStore(HadoopStore):
 
     async def _replace_in_steps(self, source: str, target: str) -> bool:
         """The old file waits under a name that listings show, in case this is cut short."""
-        aside = f"{parent_of(target)}nbfileops-replaced-{token_hex(4)}"
+        aside = aside_path(target)
 
         async def replace() -> bool:
             try:
-                if await self._rename(target, aside):
-                    await self._rename(source, target)
+                moved = await self._rename(target, aside) and await self._rename(source, target)
             except FileOpsError:
-                if not await self._settle(source, target, aside):
+                if not await self._finish_or_undo(source, target, aside):
                     raise
                 return True
-            return await self._settle(source, target, aside)
+            return await self._finish_or_undo(source, target, aside, refused=not moved)
 
         steps = asyncio.ensure_future(replace())
         try:
@@ -188,19 +187,22 @@ class WebHdfsStore(HadoopStore):
             await asyncio.gather(steps, return_exceptions=True)
             raise
 
-    async def _settle(self, source: str, target: str, aside: str) -> bool:
+    async def _finish_or_undo(
+        self, source: str, target: str, aside: str, *, refused: bool = False
+    ) -> bool:
         """Whether the new file is in place; else the old one is. An answer may have been lost."""
         try:
             if not await self.status(aside):
                 return False
-            if await self.status(target) and not await self.status(source):
+            # After a refusal, a file at the target is another program's.
+            if not refused and await self.status(target) and not await self.status(source):
                 await self.ask_delete(aside)
                 return True
             if await self._rename(aside, target):
                 return False
             cause = "The cluster refused to put it back."
-        except FileOpsError as fault:
-            cause = fault.message
+        except FileOpsError as failure:
+            cause = failure.message
         raise stranded(self, target, aside, cause)
 
     def _field(self, reply: Any, *keys: str) -> Any:

@@ -3,17 +3,22 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.hadoop.store import Sink
 
 Body = AsyncIterator[bytes]
 
+LOOKS, BETWEEN_LOOKS = 30, 0.1
+_UNANSWERED = (ConnectionError, TimeoutError, asyncio.CancelledError)
+
 
 class RequestSink(Sink):
     def __init__(
-        self, put: Callable[[Body], Awaitable[None]], timeout: float, stalled: FileOpsError
+        self,
+        put: Callable[[Body], Awaitable[None]],
+        exists: Callable[[], Awaitable[object]],
+        timeout: float,
     ) -> None:
-        self._put, self._timeout, self._stalled = put, timeout, stalled
+        self._put, self._exists, self._timeout = put, exists, timeout
         self._pieces: asyncio.Queue[bytes | None] = asyncio.Queue(2)
         self._request: asyncio.Future[None] | None = None
         self._sending = self._stopped = False
@@ -36,20 +41,19 @@ class RequestSink(Sink):
                 await asyncio.wait([self._request], timeout=self._timeout)
         finally:
             self._request.cancel()
-        await asyncio.gather(self._request, return_exceptions=True)
+        (failure,) = await asyncio.gather(self._request, return_exceptions=True)
+        # A DataNode that was cut off may still be about to create the file.
+        if self._sending and isinstance(failure, _UNANSWERED):
+            for _ in range(LOOKS):
+                if await self._exists():
+                    break
+                await asyncio.sleep(BETWEEN_LOOKS)
 
     async def _offer(self, piece: bytes | None) -> asyncio.Future[None]:
         request = self._request = self._request or asyncio.ensure_future(self._put(self._body()))
         offer = asyncio.ensure_future(self._pieces.put(piece))
         try:
-            while not offer.done() and not request.done():
-                was_sending = self._sending  # The requests before it have their own timeouts.
-                done, _ = await asyncio.wait(
-                    [offer, request], timeout=self._timeout, return_when=asyncio.FIRST_COMPLETED
-                )
-                if not done and was_sending:
-                    request.cancel()
-                    raise self._stalled
+            await asyncio.wait([offer, request], return_when=asyncio.FIRST_COMPLETED)
         finally:
             offer.cancel()
         if request.done():
@@ -59,5 +63,4 @@ class RequestSink(Sink):
     async def _body(self) -> Body:
         self._sending = True
         while (piece := await self._pieces.get()) is not None and not self._stopped:
-            if piece:
-                yield piece
+            yield piece

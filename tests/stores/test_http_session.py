@@ -1,9 +1,11 @@
-"""The object stores' HTTP client, against servers that misbehave in every way that matters."""
+"""What the stores rely on from aiohttp, against servers that misbehave."""
 
 import asyncio
+import gzip
 import random
-import socket
 import ssl
+import subprocess
+import sys
 import threading
 import time
 from base64 import b64encode
@@ -12,9 +14,7 @@ from contextlib import suppress
 import pytest
 
 from nbfileops.core import engine
-from nbfileops.stores.http import server as servers
-from nbfileops.stores.http.dialing import Way
-from nbfileops.stores.http.server import Server
+from nbfileops.stores.http_session import Http
 from tests.rigs.wire import serving, tunnel
 from tests.stores.clouds import everything_about, failure, self_signed
 
@@ -28,12 +28,18 @@ def sized(body, headers=b""):
 
 
 def reach(url, tls=None, proxy=None, timeout=30):
-    return Server(Way(url, proxy, tls, "ca_file"), timeout)
+    """Gives a function that starts a request to that server."""
+    http = Http(timeout, tls, "ca_file", proxy)
+
+    def send(method="GET", body=(), target="/", headers=None):
+        return http.send(method, url + target, headers or {}, body)
+
+    return send
 
 
-def fetch(server, method="GET", body=(), target="/", headers=None):
+def fetch(server, *request, **more):
     async def exchange():
-        response = await server.send(method, target, headers or {}, body)
+        response = await server(*request, **more)
         return response.status, await response.read()
 
     return engine.run(exchange())
@@ -69,25 +75,6 @@ FRAMED = [
 ]
 
 
-UNFRAMED = [
-    b"HTTP/1.0 200 OK\nServer: old\n\n0123456789",
-    OK + b"Transfer-Encoding: identity\r\n\r\n0123456789",
-]
-
-
-@pytest.mark.parametrize("reply", [*FRAMED, *UNFRAMED])
-def test_a_reply_is_the_same_however_it_is_framed_and_cut(reply):
-    def drip(peer):
-        peer.head()
-        for byte in reply:
-            peer.send(bytes([byte]))
-            time.sleep(0.001)
-
-    for script in (once(reply), drip):
-        with serving(script) as url:
-            assert fetch(reach(url)) == (200, b"0123456789")
-
-
 @pytest.mark.parametrize("reply", FRAMED)
 def test_a_reply_that_is_cut_at_any_byte_is_a_passing_fault(reply):
     def script(peer):
@@ -113,42 +100,101 @@ def test_a_malformed_reply_is_a_fault(reply):
         assert failure(fetch, reach(url)).code == "connection_failed"
 
 
-@pytest.mark.parametrize(
-    ("method", "first", "body"),
-    [
-        ("GET", sized(b"first") + sized(b"stray"), b"first"),
-        ("GET", sized(b"first") + b"HTTP/1.1 2", b"first"),
-        ("HEAD", sized(b"stray"), b""),
-    ],
-)
-def test_stray_bytes_never_become_the_next_reply(method, first, body):
-    connections = []
-
+@pytest.mark.parametrize("stray", [sized(b"stray"), b"HTTP/1.1 2"])
+def test_stray_bytes_never_become_the_next_reply(stray):
     def script(peer):
-        connections.append(peer)
         while head := peer.head():
-            peer.send(sized(b"second") if "/next" in head[0] else first)
+            peer.send(sized(b"second") if "/next" in head[0] else sized(b"first") + stray)
 
     with serving(script) as url:
-        server = reach(url)
-        assert fetch(server, method) == (200, body)
-        assert fetch(server, target="/next") == (200, b"second")
-    assert len(connections) == 2
+        assert fetch(reach(url)) == (200, b"first")
+        assert fetch(reach(url), target="/next") == (200, b"second")
 
 
-def test_replies_without_a_body_keep_their_connection():
-    connections = []
+def test_what_a_server_says_between_requests_is_no_reply():
+    read, said = threading.Event(), threading.Event()
 
     def script(peer):
-        connections.append(peer)
-        for reply in (OK + b"Content-Length: 7\r\n\r\n", CHUNKED, b"HTTP/1.1 204 None\r\n\r\n"):
-            peer.head()
-            peer.send(reply)
+        peer.send(sized(peer.head()[0].encode()))
+        read.wait(30)
+        peer.send(sized(b"stray"))
+        said.set()
+        peer.head()
 
     with serving(script) as url:
-        server = reach(url)
-        replies = [fetch(server, method) for method in ("HEAD", "HEAD", "DELETE")]
-    assert (replies, len(connections)) == ([(200, b""), (200, b""), (204, b"")], 1)
+        fetch(reach(url))
+        read.set()
+        said.wait(30)
+        engine.run(asyncio.sleep(0.05))
+        assert fetch(reach(url), target="/next") == (200, b"GET /next HTTP/1.1")
+
+
+@pytest.mark.parametrize("size", [0, 5, 100_000])
+def test_a_request_is_sent_as_it_was_signed(size, tmp_path, monkeypatch):
+    def script(peer):
+        while head := peer.head():
+            heads.append(head)
+            peer.file.read(size)
+            peer.send(sized(b"", b"Set-Cookie: a=b\r\n"))
+
+    (tmp_path / "netrc").write_text("default login me password mine")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    heads, target = [], "//a//b/../%2e%2F%7E%41+?x=%2f&y"
+    with serving(script) as url:
+        url = url.replace("127.0.0.1", "localhost")  # No jar takes cookies from a number.
+        for _ in range(2):
+            fetch(reach(url), "PUT", [bytes(size)], target)
+    host = url.removeprefix("http://")
+    sent = [f"Host: {host}", "User-Agent: nbfileops", f"Content-Length: {size}"]
+    assert heads == [[f"PUT {target} HTTP/1.1", *sent]] * 2
+
+
+def test_a_reply_is_neither_followed_nor_unpacked():
+    packed = gzip.compress(b"text")
+    reply = sized(packed, b"Location: /other\r\nContent-Encoding: gzip\r\n")
+    with serving(once(reply.replace(b"200", b"307", 1))) as url:
+        assert fetch(reach(url)) == (307, packed)
+
+
+@pytest.mark.parametrize(("method", "sent"), [("PUT", 1), ("DELETE", 1), ("POST", 1), ("GET", 2)])
+def test_only_a_read_is_sent_again_when_a_reused_connection_breaks(method, sent):
+    def script(peer):
+        while (head := peer.head()) and "/first" in head[0]:
+            peer.send(sized(b""))
+        heads.extend(head[:1])
+
+    heads = []
+    with serving(script) as url:
+        fetch(reach(url), target="/first")
+        assert failure(fetch, reach(url), method).code == "connection_failed"
+    assert heads == [f"{method} / HTTP/1.1"] * sent
+
+
+def test_all_the_metadata_that_azure_allows_fits_in_a_reply():
+    fields = b"".join(b"x-ms-meta-m%d: v\r\n" % number for number in range(1500))
+    with serving(once(sized(b"", fields + b"x-ms-meta-long: %s\r\n" % (b"v" * 8188)))) as url:
+        assert len(engine.run(reach(url)("HEAD")).headers) == 1502
+
+
+def test_neither_a_fork_nor_the_exit_complains_of_open_connections():
+    program = """
+import asyncio, gc, os, sys
+from nbfileops.core import engine
+from nbfileops.stores.http_session import Http
+
+async def fetch():
+    return await (await Http(30, None, "").send("GET", sys.argv[1], {})).read()
+
+assert engine.run(fetch())
+if child := os.fork():
+    assert os.waitpid(child, 0)[1] == 0
+gc.collect()
+assert engine.run(fetch())
+"""
+    with serving(echo) as url:
+        command = [sys.executable, "-W", "always::ResourceWarning", "-c", program, url]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_many_requests_at_once_each_get_their_own_reply_though_some_are_cancelled(contexts):
@@ -158,7 +204,7 @@ def test_many_requests_at_once_each_get_their_own_reply_though_some_are_cancelle
     async def one(body):
         with suppress(TimeoutError):
             async with asyncio.timeout(draw.choice([None, None, 0.001, 0.005])):
-                return await (await server.send("PUT", "/", {}, [body])).read() == body
+                return await (await server("PUT", [body])).read() == body
 
     with serving(echo, contexts[0]) as url:
         server = reach(url, contexts[1])
@@ -166,22 +212,23 @@ def test_many_requests_at_once_each_get_their_own_reply_though_some_are_cancelle
     assert set(outcomes) == {True, None}
 
 
-def test_a_slow_reader_holds_the_sender_back_and_loses_nothing(contexts):
-    async def read():
-        response = await server.send("GET", "/", {})
-        chunks, most = [], 0
-        await asyncio.sleep(0.3)
-        async for chunk in response:
-            most = max(most, response.unread + len(chunk))
-            chunks.append(chunk)
-            await asyncio.sleep(0.002)
-        return b"".join(chunks), most
+@pytest.mark.serial
+def test_a_slow_reader_holds_the_sender_back_and_is_no_timeout(contexts):
+    def script(peer):
+        peer.head()
+        peer.send(sized(LARGE * 4, b"Connection: close\r\n"))
+        sent.set()
 
-    with serving(once(sized(LARGE, b"Connection: close\r\n")), contexts[0]) as url:
-        server = reach(url, contexts[1])
-        body, most = engine.run(read())
-    assert body == LARGE
-    assert most < 4 << 20
+    async def read():
+        response = await server()
+        await asyncio.sleep(1.2)
+        assert not sent.is_set()
+        return await response.read()
+
+    sent = threading.Event()
+    with serving(script, contexts[0]) as url:
+        server = reach(url, contexts[1], timeout=1)
+        assert engine.run(read()) == LARGE * 4
 
 
 def test_a_refusal_that_comes_before_the_upload_ends_is_heard(contexts):
@@ -210,13 +257,13 @@ def test_a_success_that_comes_before_the_upload_ends_is_none():
 
 def test_a_header_that_is_not_utf8_can_be_sent_on():
     with serving(once(sized(b"", b"Name: caf\xe9\r\n"))) as url, serving(echo) as other:
-        name = engine.run(reach(url).send("HEAD", "/", {})).headers["name"]
+        name = engine.run(reach(url)("HEAD")).headers["name"]
         assert fetch(reach(other), headers={"Name": name})[1].decode().endswith("caf\ufffd")
 
 
 def test_a_server_that_hangs_up_on_a_slow_reader_of_tls_logs_nothing(trusted, caplog):
     async def read(size):
-        response = await reach(url, trusted[1]).send("GET", f"/{size}", {})
+        response = await reach(url, trusted[1])(target=f"/{size}")
         await asyncio.sleep(0.3)
         return sum([len(chunk) async for chunk in response])
 
@@ -235,6 +282,7 @@ def test_a_hang_up_during_an_upload_is_a_fault_and_logs_nothing(contexts, caplog
     assert (fault.code, fault.passing, caplog.text) == ("connection_failed", True, "")
 
 
+@pytest.mark.serial
 def test_only_silence_is_a_timeout():
     def script(peer):
         stalls = "stall" in peer.head()[0]
@@ -249,13 +297,28 @@ def test_only_silence_is_a_timeout():
         assert failure(fetch, reach(url, timeout=0.2), target="/stall").code == "timeout"
 
 
-def test_an_unused_connection_is_closed(monkeypatch):
-    monkeypatch.setattr(servers, "IDLE", 0.05)
-    closed = threading.Event()
-    with serving(lambda peer: (echo(peer), closed.set())) as url:
-        fetch(server := reach(url))
-        assert closed.wait(30)
-        assert fetch(server)[0] == 200
+@pytest.mark.parametrize("pieces", [[b"small"], [bytes(100_000)], [LARGE] * 3], ids=len)
+def test_an_upload_that_stalls_is_a_timeout(contexts, pieces):
+    over = threading.Event()
+    with serving(lambda peer: over.wait(60), contexts[0]) as url:
+        server = reach(url, contexts[1], timeout=0.2)
+        assert failure(fetch, server, "PUT", pieces).code == "timeout"
+        over.set()
+
+
+@pytest.mark.serial
+def test_an_upload_that_waits_for_its_source_is_no_timeout():
+    async def source():
+        yield b"one"
+        await asyncio.sleep(1.2)
+        yield b"two"
+
+    def script(peer):
+        peer.head()
+        peer.send(sized(" ".join(peer.head()).encode()))
+
+    with serving(script) as url:
+        assert fetch(reach(url, timeout=1), "PUT", source()) == (200, b"3 one 3 two 0")
 
 
 @pytest.mark.parametrize(
@@ -272,25 +335,6 @@ def test_text_cannot_add_to_a_request(given):
     with serving(lambda peer: heads.append(peer.head())) as url:
         assert failure(fetch, reach(url), **given).code == "bad_input"
     assert not heads
-
-
-def test_new_connections_share_a_look_up_and_try_each_address(monkeypatch):
-    asked = []
-
-    def look_up(host, port, *_):
-        asked.append(host)
-        kind = (socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "")
-        return [(*kind, deaf.getsockname()), (*kind, ("127.0.0.1", port))]
-
-    async def status(_):
-        return (await server.send("HEAD", "/", {})).status
-
-    with serving(once(sized(b""))) as url, socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(socket, "getaddrinfo", look_up)
-        server = reach(url.replace("127.0.0.1", "localhost"))
-        assert engine.run(engine.each(range(20), status, 20)) == [200] * 20
-    assert asked == ["localhost"]
 
 
 def test_the_certificate_must_be_for_that_host(trusted):
@@ -313,7 +357,7 @@ def test_a_tunnel_carries_tls_and_keeps_the_proxys_login_to_itself(trusted, secu
         seen = fetch(server, target="/a/../b")[1].decode()
         assert fetch(server, "PUT", [LARGE[: 1 << 20]]) == (200, LARGE[: 1 << 20])
     host = url.removeprefix("https://")
-    assert heads == [[f"CONNECT {host} HTTP/1.1", f"Host: {host}", LOGIN]]
+    assert [(head[0], LOGIN in head) for head in heads] == [(f"CONNECT {host} HTTP/1.1", True)]
     assert seen == f"GET /a/../b HTTP/1.1\nHost: {host}\nUser-Agent: nbfileops"
 
 
@@ -325,9 +369,10 @@ def test_a_certificate_is_checked_through_a_tunnel(trusted):
 
 def test_plain_requests_go_to_the_proxy_with_its_login():
     with serving(echo) as proxy:
-        seen = fetch(reach("http://localhost", proxy=proxy.replace("http://", "me:p%40ss@")))[1]
+        server = reach("http://localhost", proxy=proxy.replace("http://", "me:p%40ss@"))
+        seen = fetch(server, target="/a//../b")[1]
     lines = seen.decode().splitlines()
-    assert (lines[0], lines[-1]) == ("GET http://localhost/ HTTP/1.1", LOGIN)
+    assert (lines[0], LOGIN in lines) == ("GET http://localhost/a//../b HTTP/1.1", True)
 
 
 def test_a_proxy_that_refuses_or_is_misspelled_shows_no_password(trusted):
