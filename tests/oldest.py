@@ -8,7 +8,9 @@ from pathlib import Path
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 groups = [project["dependencies"], *project["optional-dependencies"].values()]
 floors = (
-    re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", each) for group in groups for each in group
+    re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([\d.]+)(?:,<.*)?", each)
+    for group in groups
+    for each in group
 )
 output = Path(sys.argv[1])
 output.parent.mkdir(exist_ok=True)
