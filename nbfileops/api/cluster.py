@@ -10,9 +10,9 @@ from secrets import token_hex
 from typing import Any
 
 from nbfileops.api import cluster_worker
-from nbfileops.api.cluster_worker import Order, Place, Receipt
+from nbfileops.api.cluster_worker import BatchRequest, BatchResult, StoreAccess
 from nbfileops.api.operation_options import OperationOptions
-from nbfileops.core.operations.crew import Crew
+from nbfileops.core.operations.scheduler import Scheduler
 from nbfileops.core.operations.steps import Plan, Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores import signed_urls
@@ -23,7 +23,7 @@ from nbfileops.stores.errors import error
 MOST_FILES = 200
 MOST_BYTES = 1 << 30
 BATCHES_A_THREAD = 4  # So that the threads end at about the same time.
-LAST_WORD = 30.0  # Seconds that workers get to report after a stop.
+STOP_GRACE = 30.0  # Seconds that workers get to report after a stop.
 
 
 class Cluster:
@@ -33,7 +33,7 @@ class Cluster:
         self._client, self._options, self._run = options.on, options, run
         self._policy, self._key_file = policy, key_file
         self._name = f"nbfileops-{policy.verb}-{token_hex(8)}"
-        self._places: dict[Store, Place] = {}
+        self._stores: dict[Store, StoreAccess] = {}
         self._threads = 1
 
     async def prepare(self, plan: Plan) -> None:
@@ -47,34 +47,36 @@ class Cluster:
                     "If they share its disk, add --shared-disk.",
                 )
             identity = await self._run.retrying(partial(store.identity, ""), store)
-            self._places[store] = self._place_of(store, identity)
+            self._stores[store] = self._access_to(store, identity)
         if self._client.status != "running":
             raise error("bad_option", "That Dask client is closed. Connect a new one.")
         self._threads = max(1, sum((await asyncio.to_thread(self._client.nthreads)).values()))
 
-    async def carry(self, steps: Sequence[Step], crew: Crew) -> None:
+    async def carry(self, steps: Sequence[Step], scheduler: Scheduler) -> None:
         batches = deque(self._batches(steps))
         stopped = asyncio.Event()
 
-        async def lane() -> None:
-            while batches and not crew.stopping:
-                await self._send(batches.popleft(), crew, stopped)
+        async def sender() -> None:
+            while batches and not scheduler.stopping:
+                await self._send(batches.popleft(), scheduler, stopped)
 
-        # As chores they outlive an interrupt, and still take in what the workers report.
-        lanes = [crew.chore(lane()) for _ in range(min(len(batches), 2 * self._threads))]
+        # They outlive an interrupt, so that they still take in what the workers report.
+        senders = [
+            scheduler.start_protected(sender()) for _ in range(min(len(batches), 2 * self._threads))
+        ]
         try:
-            await asyncio.shield(asyncio.gather(*lanes))
+            await asyncio.shield(asyncio.gather(*senders))
         except BaseException:
-            crew.stopping = True
+            scheduler.stopping = True
             stopped.set()
-            crew.chore(asyncio.to_thread(self._tell_workers_to_stop))
+            scheduler.start_protected(asyncio.to_thread(self._tell_workers_to_stop))
             raise
 
-    def _place_of(self, store: Store, identity: str) -> Place:
+    def _access_to(self, store: Store, identity: str) -> StoreAccess:
         address, account = store.address, store.account
         if self._options.send_secrets:
             account = replace(account, settings=account.resolved())
-            return Place(address, account, store.timeout, identity, True)
+            return StoreAccess(address, account, store.timeout, identity, True)
         known = {*SETTINGS.get(address.protocol, ()), "anon"}
         settings = {
             name: value
@@ -83,7 +85,7 @@ class Cluster:
         }
         own = account.address and replace(account.address, password="")
         account = replace(account, address=own, settings=settings)
-        return Place(replace(address, password=""), account, store.timeout, identity, False)
+        return StoreAccess(replace(address, password=""), account, store.timeout, identity, False)
 
     def _batches(self, steps: Sequence[Step]) -> Iterator[list[Step]]:
         most = min(MOST_FILES, -(-len(steps) // (BATCHES_A_THREAD * self._threads)))
@@ -98,12 +100,12 @@ class Cluster:
         if batch:
             yield batch
 
-    async def _send(self, batch: list[Step], crew: Crew, stopped: asyncio.Event) -> None:
+    async def _send(self, batch: list[Step], scheduler: Scheduler, stopped: asyncio.Event) -> None:
         run, everything = self._run, cluster_worker.with_instructions(batch)
-        order = Order(
+        request = BatchRequest(
             name=self._name,
             key=f"{self._name}-{token_hex(8)}",
-            steps=cluster_worker.pack([replace(step, after=()) for step in batch], self._places),
+            steps=cluster_worker.pack([replace(step, after=()) for step in batch], self._stores),
             signatures=signed_urls.export(
                 step.entry.path for step in batch if self._options.send_secrets
             ),
@@ -111,46 +113,47 @@ class Cluster:
             key_file=self._key_file,
             run=(run.on_error, run.retries, run.retry_interval),
         )
-        crew.begin_change([step for step in everything if step.pending])
+        scheduler.begin_change([step for step in everything if step.pending])
         try:
-            receipt = await self._receipt(order, stopped)
-        except Exception as fault:
-            lost = error("worker_failed", f"Dask gave no result: {type(fault).__name__}: {fault}")
+            result = await self._result(request, stopped)
+        except Exception as failure:
+            lost = error(
+                "worker_failed", f"Dask gave no result: {type(failure).__name__}: {failure}"
+            )
             for step in everything:
                 if step.pending:
-                    crew.fail(step, lost)
+                    scheduler.fail(step, lost)
             return
-        for step, outcome in zip(everything, receipt.outcomes, strict=True):
-            for name, value in zip(cluster_worker.OUTCOME, outcome, strict=True):
-                setattr(step, name, value)
+        for step, outcome in zip(everything, result.outcomes, strict=True):
+            step.adopt(outcome)
             if step.fault:
-                crew.fail(step, step.fault)
+                scheduler.fail(step, step.fault)
         run.progress.files += sum(not step.pending for step in batch)
         run.progress.bytes += sum(step.entry.size for step in batch if step.arrived)
-        run.notices.extend(notice for notice in receipt.notices if notice not in run.notices)
+        run.notices.extend(notice for notice in result.notices if notice not in run.notices)
 
-    async def _receipt(self, order: Order, stopped: asyncio.Event) -> Receipt:
+    async def _result(self, request: BatchRequest, stopped: asyncio.Event) -> BatchResult:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
         def submit() -> Any:
-            future = self._client.submit(cluster_worker.do_batch, order, key=order.key)
+            future = self._client.submit(cluster_worker.do_batch, request, key=request.key)
             future.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
             return future
 
         async def give_up() -> None:
             await stopped.wait()
-            await asyncio.sleep(LAST_WORD)
+            await asyncio.sleep(STOP_GRACE)
             await asyncio.to_thread(future.cancel)
 
         future = await asyncio.to_thread(submit)
-        patience = asyncio.create_task(give_up())
+        giving_up = asyncio.create_task(give_up())
         try:
             await ended.wait()
-            receipt: Receipt = await asyncio.to_thread(future.result)
-            return receipt
+            result: BatchResult = await asyncio.to_thread(future.result)
+            return result
         finally:
-            patience.cancel()
-            await asyncio.to_thread(self._forget, order.key)
+            giving_up.cancel()
+            await asyncio.to_thread(self._forget, request.key)
 
     def _tell_workers_to_stop(self) -> None:
         with suppress(OSError):

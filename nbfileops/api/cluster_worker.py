@@ -9,6 +9,7 @@ from typing import Any
 
 from nbfileops.core import engine
 from nbfileops.core.decryption import load_key
+from nbfileops.core.operations.outcome import Outcome
 from nbfileops.core.operations.runner import Runner
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import OnError, Run
@@ -20,11 +21,9 @@ from nbfileops.stores.errors import FileOpsError, error, require
 from nbfileops.stores.registry import open_store
 from nbfileops.stores.secrets import remember
 
-OUTCOME = ("status", "fault", "message", "verified", "arrived", "in_doubt", "vanished", "spare")
-
 
 @dataclass(frozen=True)
-class Place:
+class StoreAccess:
     """How a worker reaches a store, and what it must find there."""
 
     address: Address
@@ -35,7 +34,7 @@ class Place:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class BatchRequest:
     name: str  # Of the operation, and of the Dask event that stops it.
     key: str  # Of the batch, and of the Dask event that says it was begun.
     steps: bytes = field(repr=False)
@@ -46,8 +45,8 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Receipt:
-    outcomes: list[tuple[Any, ...]]
+class BatchResult:
+    outcomes: list[Outcome]
     notices: list[str]
 
 
@@ -60,55 +59,56 @@ def event(name: str, client: object = None) -> Any:
     return require("distributed", "--on", "'dask[distributed]'").Event(name, client=client)
 
 
-def pack(steps: list[Step], places: Mapping[Store, Place]) -> bytes:
+def pack(steps: list[Step], stores: Mapping[Store, StoreAccess]) -> bytes:
     class Packer(pickle.Pickler):
-        def persistent_id(self, value: object) -> Place | None:
-            return places[value] if isinstance(value, Store) else None
+        def persistent_id(self, value: object) -> StoreAccess | None:
+            return stores[value] if isinstance(value, Store) else None
 
     packed = io.BytesIO()
     Packer(packed).dump(steps)
     return packed.getvalue()
 
 
-def do_batch(order: Order) -> Receipt:
-    signed_urls.adopt(order.signatures)
-    run, places = Run(*order.run), _Unpacker(order.steps)
-    steps: list[Step] = places.load()
+def do_batch(request: BatchRequest) -> BatchResult:
+    signed_urls.adopt(request.signatures)
+    run, stores = Run(*request.run), _Unpacker(request.steps)
+    steps: list[Step] = stores.load()
     # Dask gives a dead worker's batch to another, which must find out how far that one came.
-    begun, stop = event(order.key), event(order.name)
+    begun, stop = event(request.key), event(request.name)
     repeated = begun.is_set()
     begun.set()
     for step in with_instructions(steps):
-        step.in_doubt = repeated and step.pending
+        if repeated and step.pending:
+            step.begin_change()
     if not stop.is_set():
-        work = engine.Work(_do(order, steps, places, run))
+        work = engine.Work(_do(request, steps, stores, run))
         while not work.wait(engine.TICK):
             if stop.is_set():
                 work.cancel()
         if isinstance(fault := work.outcome.exception(), Exception):
             raise fault
-    outcomes = [tuple(getattr(step, name) for name in OUTCOME) for step in with_instructions(steps)]
-    return Receipt(outcomes, list(run.notices))
+    outcomes = [Outcome().adopt(step) for step in with_instructions(steps)]
+    return BatchResult(outcomes, list(run.notices))
 
 
-async def _do(order: Order, steps: list[Step], places: "_Unpacker", run: Run) -> None:
+async def _do(request: BatchRequest, steps: list[Step], stores: "_Unpacker", run: Run) -> None:
     try:
-        if places.fault:
-            raise places.fault
-        for store, identity in places.identities.items():
+        if stores.fault:
+            raise stores.fault
+        for store, identity in stores.identities.items():
             if await run.retrying(partial(store.identity, ""), store) != identity:
                 raise error(
                     "bad_account",
                     f"{store.url('')} is another place than it is for the kernel. "
                     "Give the workers the same account, or add --send-secrets.",
                 )
-        key = load_key(order.key_file) if order.key_file else None
+        key = load_key(request.key_file) if request.key_file else None
     except FileOpsError as fault:
         for step in with_instructions(steps):
             if step.pending:
                 step.fail(error(fault.code, f"On a Dask worker: {fault}"))
         return
-    await Runner(replace(order.policy, key=key), run).run_files(steps)
+    await Runner(replace(request.policy, key=key), run).run_files(steps)
 
 
 class _Unpacker(pickle.Unpickler):
@@ -116,26 +116,26 @@ class _Unpacker(pickle.Unpickler):
         super().__init__(io.BytesIO(packed))
         self.identities: dict[Store, str] = {}
         self.fault: FileOpsError | None = None
-        self._stores: dict[int, Store | None] = {}
+        self._opened: dict[int, Store | None] = {}
 
-    def persistent_load(self, place: Place) -> Store | None:
-        if id(place) not in self._stores:
+    def persistent_load(self, access: StoreAccess) -> Store | None:
+        if id(access) not in self._opened:
             try:
-                store = self._stores[id(place)] = _open(place)
-                self.identities[store] = place.identity
+                store = self._opened[id(access)] = _open(access)
+                self.identities[store] = access.identity
             except FileOpsError as fault:
-                self._stores[id(place)], self.fault = None, fault
-        return self._stores[id(place)]
+                self._opened[id(access)], self.fault = None, fault
+        return self._opened[id(access)]
 
 
-def _open(place: Place) -> Store:
-    account = place.account
-    if place.has_secrets:
+def _open(access: StoreAccess) -> Store:
+    account = access.account
+    if access.has_secrets:
         for name in SECRETS & account.settings.keys():
             remember(account.settings[name])
-        remember(place.address.password)
+        remember(access.address.password)
     elif account.name and not account.anon:
         own = known_accounts().get(account.name)
         # A password is never sent to another server than the one it was given for.
         account = own if own and own.url == account.url else account
-    return open_store(place.address, account, place.timeout)
+    return open_store(access.address, account, access.timeout)

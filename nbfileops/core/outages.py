@@ -48,7 +48,7 @@ class Outages:
         """Any answer shows life, also a refusal. A store is left alone for as long as it failed."""
         try:
             await store.stat(staged_path(""))
-        except FileOpsError as fault:
-            if fault.passing:
+        except FileOpsError as failure:
+            if failure.passing:
                 now = time.monotonic()
-                self._down[store] = fault, now + (now - began)
+                self._down[store] = failure, now + (now - began)

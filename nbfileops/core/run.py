@@ -34,7 +34,7 @@ class Progress:
     bytes: int = 0
     total_files: int | None = None
     total_bytes: int | None = None
-    note: str = ""  # For example the fault that is being retried.
+    note: str = ""  # For example the failure that is being retried.
 
 
 @dataclass
@@ -47,36 +47,34 @@ class Run:
     progress: Progress = field(default_factory=Progress)
     notices: deque[str] = field(default_factory=lambda: deque(maxlen=1000))
     caller: Caller = field(default_factory=Caller)  # Served only while a caller blocks on the run.
+    told: set[str] = field(default_factory=set)  # The sentences of `notify_once`.
     outages: Outages = field(default_factory=Outages)
 
     def notify(self, sentence: str) -> None:
         """Tell the user, even under --quiet."""
         self.notices.append(sentence)
 
+    def notify_once(self, sentence: str) -> None:
+        if sentence not in self.told:
+            self.told.add(sentence)
+            self.notify(sentence)
+
     async def retrying(self, action: Callable[[], Awaitable[T]], *stores: Store) -> T:
-        """Try again after passing faults, with back-off.
+        """Try again after passing failures, with back-off.
 
         `stores` are those that the action calls. While one of them is down, it fails at once.
         """
         self.outages.check(stores)
         try:
             result = await action()  # Most calls succeed, and are spared tenacity's set-up.
-        except FileOpsError as fault:
-            if not fault.passing:
+        except FileOpsError as failure:
+            if not failure.passing:
                 raise
-            first = fault
+            first = failure
         else:
             self.outages.note_answer(stores)
             return result
-        began = time.monotonic()
-        try:
-            result = await self._try_again(action, stores, first)
-        except FileOpsError as fault:
-            if fault.passing:
-                await self.outages.examine(stores, began)
-            raise
-        self.outages.note_answer(stores)
-        return result
+        return await self._try_again(action, stores, first)
 
     async def _try_again(
         self, action: Callable[[], Awaitable[T]], stores: Sequence[Store], first: FileOpsError
@@ -88,7 +86,7 @@ class Run:
             wait=pause + wait_random(0, self.retry_interval / 4),
             reraise=True,
         )
-        self.progress.note = f"Trying again: {first}"
+        began, self.progress.note = time.monotonic(), f"Trying again: {first}"
         try:
             async for attempt in attempts:
                 self.outages.check(stores)
@@ -96,6 +94,11 @@ class Run:
                     if attempt.retry_state.attempt_number == 1:
                         raise first
                     result = await action()
+        except FileOpsError as failure:
+            if failure.passing:
+                await self.outages.examine(stores, began)
+            raise
         finally:
             self.progress.note = ""
+        self.outages.note_answer(stores)
         return result

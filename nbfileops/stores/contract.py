@@ -173,7 +173,7 @@ class Store(ABC):
 
     @abstractmethod
     async def stat(self, path: str, *, follow_links: bool = False) -> Entry | None:
-        """The entry, or None if there surely is none. A fault is never None.
+        """The entry, or None if there surely is none. A failure is never None.
 
         A path that ends in "/" finds only a folder, also through a link. Any other finds a file
         or link; with real folders also a folder, whose entry's path then ends in "/".

@@ -80,6 +80,14 @@ def test_an_object_and_its_instruction_are_not_parted(s3):
     assert set(s3.files()) == {"b", "b.instruction"}
 
 
+def test_an_object_that_is_skipped_at_the_last_moment_keeps_its_source(s3, rigs):
+    url, minio = INSTRUCTED.put(s3, "a"), rigs("minio").place()
+    with wrapped(once("commit", lambda: minio.put("a", b"other")), minio):
+        rows = move(url, minio.url, if_exists="skip")
+    assert statuses(rows) == {"a": "skipped", "a.instruction": "skipped"}
+    assert (set(s3.files()), minio.files()) == ({"a", "a.instruction"}, {"a": b"other"})
+
+
 def test_a_file_that_is_only_named_like_an_instruction_is_data(s3, local):
     s3.fill("a long enough name", "a long enough name.instruction")
     move(s3.url + "a long enough name", local.url)

@@ -1,9 +1,11 @@
 """The server removes a file that it hands out, and then something fails on the target's side."""
 
+import asyncio
 import os
 import random
 import re
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,23 @@ def test_bytes_that_the_target_refuses_are_saved(place, local, size):
         rows = copy(handed_out_once(place, data), local.url, on_error="report")
     assert statuses(rows) == {"a": "access_denied"}
     assert saved(rows) == data
+
+
+def test_a_cancelled_move_saves_the_bytes(place, local):
+    writing = threading.Event()
+
+    async def stall():
+        writing.set()
+        await asyncio.Event().wait()
+
+    with wrapped(once("write", stall), local):
+        job = move(handed_out_once(place, b"only copy"), local.url, background=True)
+        assert writing.wait(60)
+        job.cancel()
+        job.wait(60)
+    assert (place.files(), local.files()) == ({}, {})
+    assert [file.read_bytes() for file in Path(tempfile.tempdir).iterdir()] == [b"only copy"]
+    assert any(".saved" in notice for notice in job.notices)
 
 
 def test_nothing_is_saved_of_a_source_that_is_still_there(place, local, spares):

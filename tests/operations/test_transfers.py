@@ -10,7 +10,7 @@ import pytest
 import nbfileops
 from nbfileops import browse, copy, delete, move
 from nbfileops.core import reading
-from nbfileops.core.operations import crew
+from nbfileops.core.operations import transfer
 from tests.operations.helpers import everything, refused, statuses
 from tests.operations.wrapping import counting, once, raising, wrapped
 from tests.stores.s3_support import Front
@@ -223,7 +223,7 @@ def test_a_large_target_is_not_listed_for_a_few_files(s3, local):
 
 def test_ranges_arrive_in_order_and_large_files_take_turns(s3, local, monkeypatch):
     monkeypatch.setattr(reading, "RANGE", 1000)
-    monkeypatch.setattr(crew, "MEMORY", 50_000)
+    monkeypatch.setattr(transfer, "MEMORY", 50_000)
     files = {str(number): random.Random(number).randbytes(20_500) for number in range(4)}
     for name, data in files.items():
         s3.put(name, data)

@@ -9,13 +9,13 @@ from nbfileops import browse
 from nbfileops.stores.contract import ListQuery
 from nbfileops.stores.entries import to_entries
 from nbfileops.stores.local import listing
-from nbfileops.stores.local.listing import Sheet
+from nbfileops.stores.local.listing import FolderScan
 from nbfileops.stores.locations import Resolver
 
 
 def names_read(local):
     folder = Resolver().resolve(local.url)
-    return Sheet(folder.store, ListQuery(folder.path), [folder.path]).fill()
+    return FolderScan(folder.store, ListQuery(folder.path), [folder.path]).fill()
 
 
 @pytest.mark.parametrize("year", [1960, 1970, 2026, 2300])

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from nbfileops.core.operations.steps import Step, folders_above, name_of, parent_of
+from nbfileops.core.operations.steps import Step
 from nbfileops.stores.errors import error
+from nbfileops.stores.paths import folders_above, name_of, parent_of
 
 MARKER = "_SUCCESS"
 

@@ -52,9 +52,9 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
                 return
             if not policy.key and not is_s3(step.destination):
                 raise envelope.needs_key()
-        except FileOpsError as fault:
+        except FileOpsError as failure:
             if step.pending:
-                step.fail(fault)
+                step.fail(failure)
         target = step.destination
         step.instruction, instruction.carried = instruction, True
         instruction.target = target if policy.key else target.at(target.path + INSTRUCTION)

@@ -5,27 +5,27 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
-from nbfileops.core.operations import doubt
-from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.lookup import stat
-from nbfileops.core.operations.steps import Policy, Step, folders_above
+from nbfileops.core.operations.scheduler import Scheduler
+from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import folders_above
 
 AT_ONCE = 32
 
 
 class Folders:
-    def __init__(self, policy: Policy, crew: Crew, run: Run) -> None:
-        self._policy, self._crew, self._run = policy, crew, run
+    def __init__(self, policy: Policy, scheduler: Scheduler, run: Run) -> None:
+        self._policy, self._scheduler, self._run = policy, scheduler, run
         self._made: dict[Location, FileOpsError | None] = {}
         self._making: dict[Location, asyncio.Lock] = {}
         self._filled: set[tuple[Store, str]] = set()  # Target folders that a file has reached.
         self._held: dict[tuple[Store, str], bool] = {}  # Source folders; True if by a failure.
 
-    async def make_room(self, step: Step) -> None:
+    async def make_parent(self, step: Step) -> None:
         """On an object store a key implies its folders."""
         if not step.old and not step.destination.store.abilities.prefix_listing:
             await self._make(step.destination.parent)
@@ -47,7 +47,7 @@ class Folders:
             if step.store.abilities.permissions and step.target.store.abilities.permissions
         ]
         for _, level in groupby(sorted(new, key=_level), _level):
-            await self._crew.work(list(level), make, AT_ONCE)
+            await self._scheduler.run_all(list(level), make, AT_ONCE)
 
     async def finish(self, steps: Sequence[Step]) -> None:
         """Innermost first, since a folder can be removed only after those in it."""
@@ -56,21 +56,21 @@ class Folders:
             return
         for step in steps:
             if not (step.is_folder and step.pending):
-                self._take_note(step)
+                self._note_outcome(step)
         folders.sort(key=_level, reverse=True)
         for _, level in groupby(folders, _level):
             done = list(level)
-            await self._crew.work(done, self._finish, self._policy.jobs or AT_ONCE)
+            await self._scheduler.run_all(done, self._finish, self._policy.jobs or AT_ONCE)
             for step in done:
-                self._take_note(step)
+                self._note_outcome(step)
 
-    def _take_note(self, step: Step) -> None:
+    def _note_outcome(self, step: Step) -> None:
         if step.arrived and step.target:
             for folder in folders_above(step.target.path):
                 if (step.target.store, folder) in self._filled:
                     break
                 self._filled.add((step.target.store, folder))
-        is_gone = step.status in ("moved", "deleted") or step.gone or step.vanished
+        is_gone = step.status in ("moved", "deleted") or step.gone
         is_gone |= step.fault is not None and step.fault.code == "source_not_found"
         if self._policy.removes and not is_gone:
             failed = step.fault is not None
@@ -82,7 +82,7 @@ class Folders:
     async def _finish(self, step: Step) -> None:
         if self._policy.verb == "mkdir":
             await self._create(step, step.source)
-            step.status = "created"
+            step.finish("created")
             return
         if target := step.target:
             is_marker = step.store.abilities.prefix_listing and not step.entry.virtual
@@ -90,15 +90,15 @@ class Folders:
             needs_marker = is_marker and target.store.abilities.prefix_listing
             if needs_marker or not (exists or (target.store, target.path) in self._filled):
                 await self._create(step, target)
-            step.arrived, step.verified = True, "none"
+            step.arrive("none")
         if not self._policy.removes:
-            step.status = "copied"
+            step.finish("copied")
         elif await self._remove(step):
-            step.status = "moved" if self._policy.moves else "deleted"
+            step.finish("moved" if self._policy.moves else "deleted")
 
     async def _create(self, step: Step, folder: Location) -> None:
         try:
-            with doubt.Changing(step, self._crew):
+            with self._scheduler.changing(step):
                 await self._make(folder)
         except FileOpsError:
             if not (step.in_doubt and await self._exists(step, folder)):
@@ -111,16 +111,16 @@ class Folders:
             raise error("folder_not_empty", f"{step.source} was kept, as a row in it failed.")
         if (store, path) not in self._held:
             if step.stays:
-                step.message = "A folder of this name remains, as it is a target too."
+                step.add_message("A folder of this name remains, as it is a target too.")
                 return True
             try:
-                with doubt.Changing(step, self._crew):
+                with self._scheduler.changing(step):
                     await self._run.retrying(lambda: store.remove_folder(path), store)
                 return True
-            except FileOpsError as fault:
+            except FileOpsError as failure:
                 if step.in_doubt and not await self._exists(step, step.source):
                     return True
-                if fault.code != "folder_not_empty" or not step.may_stay:
+                if failure.code != "folder_not_empty" or not step.may_stay:
                     raise
         step.skip("It was kept, as it is not empty.")
         return False
@@ -128,7 +128,7 @@ class Folders:
     async def _exists(self, step: Step, folder: Location) -> bool:
         """Ends the doubt, or raises."""
         found = await stat(folder, self._run)
-        step.in_doubt = False
+        step.end_doubt()
         return found is not None
 
     async def _make(self, folder: Location) -> None:
@@ -136,17 +136,17 @@ class Folders:
             async with self._making.setdefault(folder, asyncio.Lock()):
                 if folder not in self._made:
                     self._made[folder] = await self._try_to_make(folder)
-        if fault := self._made[folder]:
-            raise fault.with_traceback(None)
+        if failure := self._made[folder]:
+            raise failure.with_traceback(None)
 
     async def _try_to_make(self, folder: Location) -> FileOpsError | None:
         try:
             await self._run.retrying(lambda: folder.store.make_folder(folder.path), folder.store)
-        except FileOpsError as fault:
+        except FileOpsError as failure:
             # An account that may not look may still write into a folder that exists.
             unseen = self._policy.no_check and self._policy.has_targets
-            if not (unseen and fault.code == "access_denied"):
-                return fault
+            if not (unseen and failure.code == "access_denied"):
+                return failure
         return None
 
 

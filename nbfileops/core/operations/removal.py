@@ -5,10 +5,10 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from nbfileops.core.operations import doubt
-from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.lookup import stat
-from nbfileops.core.operations.steps import Policy, Step
+from nbfileops.core.operations.outcome import may_have_happened
+from nbfileops.core.operations.scheduler import Scheduler
+from nbfileops.core.operations.steps import Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Removed, Store
 from nbfileops.stores.errors import FileOpsError
@@ -20,18 +20,16 @@ KEPT = "The bucket is versioned, and keeps the old version."
 
 
 class Removal:
-    def __init__(self, policy: Policy, crew: Crew, run: Run) -> None:
-        self._policy, self._crew, self._run = policy, crew, run
+    def __init__(self, scheduler: Scheduler, run: Run, *, moves: bool) -> None:
+        self._scheduler, self._run, self._moves = scheduler, run, moves
         self._queued: dict[Store, list[Step]] = defaultdict(list)
         self._due = 0.0
         self._turns = asyncio.Semaphore(BATCHES_AT_ONCE)
-        self._versioned: set[Store] = set()
-        self._has_lost = False
 
     async def add(self, step: Step) -> None:
         """The step may still be queued on return: `flush` sends the rest."""
         size = step.store.abilities.remove_batch
-        if size == 1 or self._crew.stopping:
+        if size == 1 or self._scheduler.stopping:
             await self.remove([step])
             return
         if not self._queued:
@@ -39,92 +37,89 @@ class Removal:
         queue = self._queued[step.store]
         queue.append(step)
         if len(queue) >= size:
-            self._crew.start(self._in_turn(self._queued.pop(step.store)))
+            self._scheduler.start(self._in_turn(self._queued.pop(step.store)))
         elif time.monotonic() > self._due:
             self.flush()
 
     def flush(self) -> None:
         while self._queued:
-            self._crew.start(self._in_turn(self._queued.popitem()[1]))
+            self._scheduler.start(self._in_turn(self._queued.popitem()[1]))
 
     async def _in_turn(self, steps: list[Step]) -> None:
         async with self._turns:
             # A stopped move still finishes the files that have arrived. A stopped delete stops.
-            if self._policy.moves or not self._crew.stopping:
+            if self._moves or not self._scheduler.stopping:
                 await self.remove(steps)
 
     async def remove(self, steps: list[Step]) -> None:
         """Notes the outcome in each step."""
-        left = dict.fromkeys(steps)
 
         async def attempt() -> None:
-            trouble, before = None, len(left)
-            for step, outcome in await self._ask(list(left)):
-                if isinstance(outcome, FileOpsError) and doubt.is_open_ended(outcome):
-                    trouble = outcome
-                else:
-                    del left[step]
-                    self._note(step, outcome)
-            if trouble and len(left) == before:  # A try that got somewhere costs no retry.
-                raise trouble
+            nonlocal steps
+            asked, replies = steps, await self._ask(steps)
+            for step, reply in zip(asked, replies, strict=True):
+                self._note(step, reply)
+            steps = [step for step in asked if step.pending]
+            if len(steps) == len(asked):  # A try that got somewhere costs no retry.
+                raise next(reply for reply in replies if isinstance(reply, FileOpsError))
 
         try:
-            while left:
+            while steps:
                 await self._run.retrying(attempt, steps[0].store)
-        except FileOpsError as fault:
-            await self._give_up(list(left), fault)
+        except FileOpsError as failure:
+            await self._give_up(steps, failure)
 
-    async def _ask(self, steps: list[Step]) -> list[tuple[Step, Removed | FileOpsError]]:
-        store, doubted = steps[0].store, [step.in_doubt for step in steps]
-        self._crew.begin_change(steps)
-        outcomes: list[Removed | FileOpsError]
+    async def _ask(self, steps: list[Step]) -> list[Removed | FileOpsError]:
+        store, first = steps[0].store, steps[0].entry
+        self._scheduler.begin_change(steps)
         try:
             if len(steps) == 1:
-                outcomes = [await store.remove(steps[0].entry.path, expected=steps[0].entry)]
-            else:
-                outcomes = await store.remove_many([step.entry for step in steps])
-        except FileOpsError as fault:
-            outcomes = [fault] * len(steps)
-        for step, outcome, before in zip(steps, outcomes, doubted, strict=True):
-            failed = isinstance(outcome, FileOpsError)
-            step.in_doubt = isinstance(outcome, FileOpsError) and doubt.is_open_ended(outcome)
-            step.in_doubt |= before and failed
-        return list(zip(steps, outcomes, strict=True))
+                return [await store.remove(first.path, expected=first)]
+            return await store.remove_many([step.entry for step in steps])
+        except FileOpsError as failure:
+            return [failure] * len(steps)
 
-    def _note(self, step: Step, outcome: Removed | FileOpsError) -> None:
-        if isinstance(outcome, FileOpsError):
-            if outcome.code != "source_not_found" or not (step.in_doubt or step.arrived):
-                step.in_doubt &= outcome.code != "source_changed"
-                self._crew.fail(step, outcome)
-                return
-            if not step.in_doubt:
+    def _note(self, step: Step, reply: Removed | FileOpsError) -> None:
+        """Leaves the step pending if another try may tell more."""
+        if isinstance(reply, Removed):
+            if reply.kept_version:
+                step.add_message(KEPT)
+                self._run.notify_once(
+                    f"{step.store.url('')} is versioned: it keeps the old versions."
+                )
+            step.finish("moved" if step.arrived else "deleted")
+            self._run.progress.files += not self._moves
+        elif not may_have_happened(reply):
+            step.change_refused()
+            if reply.code == "source_not_found" and step.in_doubt:  # An earlier try removed it.
+                self._note(step, Removed())
+            elif reply.code == "source_not_found" and step.arrived:
                 self._note_lost_race(step)
-                return
-        elif outcome.kept_version:
-            step.add_message(KEPT)
-            if step.store not in self._versioned:
-                self._versioned.add(step.store)
-                self._run.notify(f"{step.store.url('')} is versioned: it keeps the old versions.")
-        step.status, step.in_doubt = "moved" if step.arrived else "deleted", False
-        self._run.progress.files += not self._policy.moves
+            else:
+                self._scheduler.fail(step, reply)
+                if reply.code == "source_changed":
+                    step.end_doubt()
 
     def _note_lost_race(self, step: Step) -> None:
         """The target stays: the winner may have trusted it, or have deleted the file."""
-        was_there = step.old is not None and step.old.type != "folder" and not step.overwrite
-        step.status, step.vanished = "skipped" if was_there else "copied", True
-        step.add_message(TAKEN)
-        if not self._has_lost:
-            self._has_lost = True
-            self._run.notify(f"{step.source}: {TAKEN} Such rows do not say `moved`.")
+        step.gone = True
+        if step.old and step.old.type != "folder" and not step.overwrite:
+            step.skip(TAKEN)
+        else:
+            step.add_message(TAKEN)
+            step.finish("copied")
+        self._run.notify_once(
+            "Another program removed some sources first: see the column `message`."
+        )
 
-    async def _give_up(self, steps: list[Step], fault: FileOpsError) -> None:
+    async def _give_up(self, steps: list[Step], failure: FileOpsError) -> None:
         """The last try may have worked too."""
         with suppress(FileOpsError):
-            for step in steps:
+            for step in (step for step in steps if step.in_doubt):
                 if await stat(step.source, self._run) is None:
                     self._note(step, Removed())
-                elif fault.code != "timeout":
-                    step.in_doubt = False
+                elif failure.code != "timeout":
+                    step.end_doubt()
         for step in steps:
             if step.pending:
-                self._crew.fail(step, fault)
+                self._scheduler.fail(step, failure)

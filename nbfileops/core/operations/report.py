@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from nbfileops.core import results
-from nbfileops.core.operations.spares import whereabouts
 from nbfileops.core.operations.steps import Step
 from nbfileops.stores.entries import EPOCH, TEXT, TIME
 from nbfileops.stores.errors import FileOpsError, error
 
-Outcome = tuple[str, str | None, str | None]  # Status, error, message.
+STOPPED = "The source was kept, as the move stopped. --if-exists update ends it."
 _OUTCOME_COLUMNS = ("status", "error", "message")
 
 
@@ -65,29 +64,23 @@ def _is_unseen(step: Step) -> bool:
     return step.fault is not None and entry.type != "folder" and not (entry.etag or entry.size)
 
 
-def outcome_of(step: Step, ended: bool) -> Outcome:
-    status, code, message = _outcome_of(step, ended)
-    if step.spare and step.spare.is_saved:
-        message = " ".join(filter(None, (message, whereabouts(step.spare))))
+def outcome_of(step: Step, ended: bool) -> tuple[str, str | None, str | None]:
+    """The row's status, error and message."""
+    status: str = step.status
+    code, message = None, step.message
+    if step.fault or (ended and step.pending and step.in_doubt):
+        failure = failure_of(step)
+        status, code, message = "failed", failure.code, failure.message
+    elif ended and step.pending:
+        status, message = ("copied", STOPPED) if step.arrived else ("cancelled", None)
+    if step.spare and step.spare.notice:
+        message = f"{message or ''} {step.spare.notice}".lstrip()
     return status, code, message
 
 
-def _outcome_of(step: Step, ended: bool) -> Outcome:
-    if step.status != "planned" and not step.fault:
-        return step.status, None, step.message
-    if not (step.fault or step.in_doubt or step.arrived):
-        return ("cancelled", None, None) if ended else ("planned", None, step.message)
-    if step.fault or (ended and step.in_doubt):
-        fault = failure_of(step)
-        return "failed", fault.code, fault.message
-    if not ended:
-        return "planned", None, None
-    return "copied", None, "The source was kept, as the move stopped. --if-exists update ends it."
-
-
 def failure_of(step: Step) -> FileOpsError:
-    """The step's fault, with what has or may have happened all the same."""
-    fault = step.fault
+    """The step's failure, with what has or may have happened all the same."""
+    failure = step.fault
     if step.in_doubt:
         if step.arrived:
             unknown = f"{step.source} is at {step.target}, but may or may not be removed."
@@ -95,12 +88,16 @@ def failure_of(step: Step) -> FileOpsError:
             unknown = f"{step.source} may or may not have reached {step.target}."
         else:
             unknown = f"{step.source} may or may not have been changed."
-        cause = fault.message if fault else "The command was stopped before the server answered."
+        cause = (
+            failure.message if failure else "The command was stopped before the server answered."
+        )
         cure = "--if-exists update ends it." if step.target else "List it to see."
         return error(
             "outcome_unknown", " ".join(filter(None, (unknown, step.message, cause, cure)))
         )
-    assert fault
+    assert failure
     if step.arrived and not step.is_folder:
-        return error(fault.code, f"The copy is at {step.target}, and the source was kept: {fault}")
-    return fault
+        return error(
+            failure.code, f"The copy is at {step.target}, and the source was kept: {failure}"
+        )
+    return failure

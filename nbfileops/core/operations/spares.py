@@ -12,11 +12,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
-from nbfileops.core.operations.steps import Spare, Step, parent_of
+from nbfileops.core.operations.outcome import Spare
+from nbfileops.core.operations.steps import Step
 from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download, Store
 from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.stores.paths import parent_of
 
 IN_MEMORY = 8 << 20
 CHUNK = 1 << 20
@@ -51,7 +53,7 @@ async def settle(step: Step, run: Run, *, delivered: bool) -> None:
     spare = step.spare
     if spare is None:
         return
-    if not delivered and not step.vanished:
+    if not delivered and not step.gone:
         with suppress(FileOpsError):  # A server that does not answer may have removed it.
             if await step.store.stat(step.entry.path):
                 delivered = True
@@ -59,14 +61,11 @@ async def settle(step: Step, run: Run, *, delivered: bool) -> None:
         step.spare = None
         if spare.path:
             await asyncio.to_thread(_discard, spare.path)
-    elif not spare.is_saved:
-        spare.path = spare.path or await _write(step, _chunks(spare))
-        spare.data, spare.is_saved = b"", True
-        run.notify(f"{step.source} was read, and is no longer found. {whereabouts(spare)}")
-
-
-def whereabouts(spare: Spare) -> str:
-    return f"Until they reach the target, its bytes are kept in {spare.path}."
+    elif not spare.notice:
+        path = spare.path or await _write(step, _chunks(spare))
+        notice = f"Until they reach the target, its bytes are kept in {path}."
+        step.spare = Spare(spare.entry, path=path, notice=notice)
+        run.notify(f"{step.source} was read, and is no longer found. {notice}")
 
 
 async def _fetch(step: Step, run: Run, stack: AsyncExitStack, opened: list[Download]) -> None:
@@ -94,9 +93,9 @@ def _may_vanish(step: Step, download: Download) -> bool:
 
 
 def _note_end(step: Step, download: Download) -> None:
-    step.vanished = download.is_gone()
+    step.gone = download.is_gone()
     folders = _keeping.setdefault(step.store, set())
-    (folders.discard if step.vanished else folders.add)(parent_of(step.entry.path))
+    (folders.discard if step.gone else folders.add)(parent_of(step.entry.path))
 
 
 def _has_room(size: int) -> bool:
@@ -116,8 +115,8 @@ async def _write(step: Step, chunks: AsyncIterator[bytes]) -> str:
             raise
     except FileOpsError:
         raise
-    except OSError as fault:
-        cause = f"{step.source} could not be kept in {tempfile.gettempdir()}: {fault.strerror}."
+    except OSError as failure:
+        cause = f"{step.source} could not be kept in {tempfile.gettempdir()}: {failure.strerror}."
         raise error("no_space", f"{cause} Free some space, or set TMPDIR.") from None
     return path
 
@@ -130,8 +129,8 @@ async def _chunks(spare: Spare) -> AsyncIterator[bytes]:
             with open(spare.path, "rb") as file:
                 while chunk := await asyncio.to_thread(file.read, CHUNK):
                     yield chunk
-        except OSError as fault:
-            raise error("store_error", f"{spare.path}: {fault.strerror}.") from None
+        except OSError as failure:
+            raise error("store_error", f"{spare.path}: {failure.strerror}.") from None
 
 
 def _discard(path: str) -> None:

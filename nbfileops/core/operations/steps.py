@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from nbfileops.core.decryption import Key
+from nbfileops.core.operations.outcome import Outcome
 from nbfileops.core.selection import Selection
 from nbfileops.core.sources import Row, Source
 from nbfileops.stores.accounts import Account
@@ -16,7 +17,6 @@ from nbfileops.stores.locations import Location
 
 Verb = Literal["copy", "move", "rename", "download", "delete", "mkdir"]
 IfExists = Literal["error", "overwrite", "skip", "update"]
-Status = Literal["planned", "copied", "moved", "deleted", "created", "skipped", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,18 +60,10 @@ class Request:
     read_only: Sequence[Account] = ()
 
 
-@dataclass(slots=True)
-class Spare:
-    """A source's bytes, in memory or in a local file."""
-
-    entry: Entry
-    data: bytes = b""
-    path: str = ""
-    is_saved: bool = False  # It may be the only copy, and the user was told where it is.
-
-
 @dataclass(slots=True, eq=False)
-class Step:
+class Step(Outcome):
+    """What the plan decided for one file or folder. `Outcome` holds what came of it."""
+
     store: Store
     entry: Entry  # The version of the source that the plan saw.
     relative: str
@@ -91,19 +83,10 @@ class Step:
     beside: bool = False  # All its neighbours were listed with it.
     may_stay: bool = False  # A folder that was not meant to be emptied.
     stays: bool = False  # A source folder that is also a target folder.
-    gone: bool = False  # An earlier run has moved it.
     access: Access | None = None
     earlier_verb: str | None = None  # A refused row keeps it, so that it is refused again.
-    # From the run:
-    status: Status = "planned"
-    fault: FileOpsError | None = None
-    message: str | None = None
-    verified: str | None = None
-    arrived: bool = False  # The target holds the file.
-    in_doubt: bool = False  # A change was asked for, and its outcome is not known.
+    # For its transfer:
     lacks: Collection[str] | None = None  # The source's attributes that the target lacks, if known.
-    spare: Spare | None = None
-    vanished: bool = False  # The source was gone by the end of its read.
     counted: int = 0  # Bytes that the progress shows for it.
 
     @property
@@ -118,21 +101,6 @@ class Step:
     @property
     def is_folder(self) -> bool:
         return self.entry.type == "folder"
-
-    @property
-    def pending(self) -> bool:
-        return self.status == "planned"
-
-    def add_message(self, sentence: str) -> None:
-        self.message = f"{self.message} {sentence}" if self.message else sentence
-
-    def fail(self, fault: FileOpsError) -> "Step":
-        self.status, self.fault = "failed", fault.with_traceback(None)
-        return self
-
-    def skip(self, reason: str) -> "Step":
-        self.status, self.fault, self.message = "skipped", None, reason
-        return self
 
 
 @dataclass

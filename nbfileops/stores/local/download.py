@@ -2,21 +2,17 @@
 
 import os
 from io import FileIO
-from typing import TYPE_CHECKING
 
 from nbfileops.stores.contract import Download
 from nbfileops.stores.entries import EPOCH, Entry
-from nbfileops.stores.local.upload import CHUNK
-
-if TYPE_CHECKING:
-    from nbfileops.stores.local import LocalStore
+from nbfileops.stores.local.disk import CHUNK, Disk
 
 
 class LocalDownload:
     """The first chunk is read on entering, so that a small file takes one trip to a thread."""
 
     def __init__(
-        self, store: "LocalStore", path: str, expected: Entry | None, start: int, length: int | None
+        self, store: Disk, path: str, expected: Entry | None, start: int, length: int | None
     ) -> None:
         self._store, self._path, self._expected = store, path, expected
         self._offset, self._length = start, length

@@ -5,7 +5,6 @@ import stat
 from contextlib import suppress
 from itertools import compress
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +16,7 @@ from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import ListQuery
 from nbfileops.stores.entries import ENTRIES, TEXT, TIME, text, weak_etags, with_start
 from nbfileops.stores.errors import FileOpsError, error
-
-if TYPE_CHECKING:
-    from nbfileops.stores.local import LocalStore
+from nbfileops.stores.local.disk import Disk
 
 Facts = tuple[int, int, int]  # Format, size, and time in microseconds.
 
@@ -28,32 +25,32 @@ _NOTHING: Facts = (0, 0, 0)
 _YEAR_2100 = 4_102_444_800 * 10**9
 
 
-class Sheet:
+class FolderScan:
     """Some folders' entries. `fill` reads names and `columns` their sizes and times; both block.
 
     Each folder is in the order of its names, which often spares the listing a sort.
     """
 
-    def __init__(self, store: "LocalStore", query: ListQuery, folders: list[str]) -> None:
+    def __init__(self, store: Disk, query: ListQuery, folders: list[str]) -> None:
         self.pending = list(folders)
         self.failures: list[tuple[str, FileOpsError]] = []
         self._store, self._query, self._root = store, query, store.url("")
         self._paths: list[str] = []  # Absolute.
         self._known: dict[int, Facts] = {}  # By place in `_paths`. All others are plain files.
 
-    def fill(self) -> "Sheet":
-        """Leaves in `pending` what is for the next sheet."""
+    def fill(self) -> "FolderScan":
+        """Leaves in `pending` what is for the next scan."""
         query = self._query
         while self.pending and len(self._paths) < PAGE:
             folder = self.pending.pop()
             is_top = folder == query.folder
             try:
                 subfolders = self._read(folder, query.prefix if is_top else "")
-            except OSError as fault:
+            except OSError as failure:
                 if is_top:
                     raise
-                if not isinstance(fault, FileNotFoundError | NotADirectoryError):
-                    self.failures.append((folder, self._store.translate(folder, fault)))
+                if not isinstance(failure, FileNotFoundError | NotADirectoryError):
+                    self.failures.append((folder, self._store.translate(folder, failure)))
             else:
                 self.pending += reversed(subfolders) if query.recursive else ()
         return self
@@ -121,9 +118,9 @@ class Sheet:
             facts = _facts_of(os.lstat(absolute))
         except (FileNotFoundError, NotADirectoryError):
             return _NOTHING
-        except OSError as fault:
+        except OSError as failure:
             path = absolute.removeprefix(self._root)
-            self.failures.append((path, self._store.translate(path, fault)))
+            self.failures.append((path, self._store.translate(path, failure)))
             return _NOTHING
         # A folder that has just taken the file's name came after the scan, and is left out.
         return _NOTHING if facts[0] == stat.S_IFDIR else facts

@@ -21,9 +21,9 @@ class FileLock:
         try:
             self._descriptors.append(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
             fcntl.flock(self._descriptors[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as fault:
+        except OSError as failure:
             self.release()
-            if isinstance(fault, BlockingIOError):
+            if isinstance(failure, BlockingIOError):
                 raise
 
     def release(self) -> None:

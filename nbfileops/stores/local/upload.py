@@ -9,25 +9,23 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from io import FileIO
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.entries import EPOCH
 from nbfileops.stores.errors import error
+from nbfileops.stores.local.disk import CHUNK, Disk
+from nbfileops.stores.paths import folder_of
 from nbfileops.stores.staging import staged_path
-
-if TYPE_CHECKING:
-    from nbfileops.stores.local import LocalStore
 
 T = TypeVar("T")
 
-CHUNK = 1 << 20
 LATER_CHUNK = 4 << 20
 
 
 class LocalUpload(Upload):
-    def __init__(self, store: "LocalStore", path: str, options: WriteOptions) -> None:
+    def __init__(self, store: Disk, path: str, options: WriteOptions) -> None:
         self._store, self._path, self._options = store, path, options
         self._staged = staged_path(path)
         self._held: list[bytes] = []
@@ -86,7 +84,7 @@ class LocalUpload(Upload):
                     self._store.url(self._staged), "x", opener=partial(os.open, mode=mode)
                 )
             except FileNotFoundError:
-                raise self._store.not_found(self._path[: self._path.rfind("/") + 1]) from None
+                raise self._store.not_found(folder_of(self._path)) from None
             if self._options.overwrite and not WINDOWS:
                 self._keep_permissions(self._file)
         for data in batch:

@@ -1,86 +1,94 @@
-"""The tasks of a running operation: how many, within how much memory, and how they stop."""
+"""The tasks of a running operation: how many run at once, and how they stop."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from nbfileops.core.operations.outcome import may_have_happened
 from nbfileops.core.operations.steps import Step
 from nbfileops.core.run import Run
 from nbfileops.stores.errors import FileOpsError
 
-MEMORY = 256 << 20  # For the files in flight together.
-LAST_CHANCE = 0.5  # Seconds that a change under way gets after an interrupt, to learn its outcome.
+STOP_GRACE = 0.5  # Seconds that a change under way gets after an interrupt, to learn its outcome.
 GROUP = 16
-GATHERING = 0.01  # Seconds for which a step waits for the rest of its group.
+GROUP_WAIT = 0.01  # Seconds for which a step waits for the rest of its group.
 
 
-class _Gate:
+class _Grouper:
     """Lets steps begin in groups, which then share their trips to a thread and to the network."""
 
     def __init__(self) -> None:
         self._group = asyncio.Event()
         self._count = 0
 
-    async def passage(self) -> None:
+    async def wait(self) -> None:
         group, loop = self._group, asyncio.get_running_loop()
         self._count += 1
         if self._count == 1:
-            loop.call_later(GATHERING, self._open, group)
+            loop.call_later(GROUP_WAIT, self._release, group)
         elif self._count == GROUP:
-            loop.call_soon(self._open, group)  # With all that come in this turn of the loop.
+            loop.call_soon(self._release, group)  # With all that come in this turn of the loop.
         await group.wait()
 
-    def _open(self, group: asyncio.Event) -> None:
+    def _release(self, group: asyncio.Event) -> None:
         if group is self._group:
             group.set()
             self._group, self._count = asyncio.Event(), 0
 
 
-class Crew:
+class Scheduler:
     def __init__(self, run: Run) -> None:
         self.stopping = False  # No further step is begun.
-        self.reported = False  # The caller has taken the rows, so no change may begin.
+        self.frozen = False  # The caller has taken the rows, so no change may begin.
         self._run = run
         self._tasks: dict[asyncio.Task[None], Step | None] = {}
-        self._chores: set[asyncio.Task[None]] = set()
-        self._free = MEMORY
-        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._protected: set[asyncio.Task[None]] = set()
 
-    def fail(self, step: Step, fault: FileOpsError) -> None:
-        step.fail(fault)
+    def fail(self, step: Step, failure: FileOpsError) -> None:
+        step.fail(failure)
         self.stopping |= self._run.on_error == "stop"
 
     def begin_change(self, steps: Sequence[Step]) -> None:
         """The doubt is noted first: the caller's thread may read the rows at any moment."""
-        fresh = [step for step in steps if not step.in_doubt]
-        for step in fresh:
-            step.in_doubt = True
-        if self.reported:
-            for step in fresh:
-                step.in_doubt = False
+        for step in steps:
+            step.begin_change()
+        if self.frozen:
+            for step in steps:
+                step.change_refused()
             raise asyncio.CancelledError
 
-    async def work(
+    @contextmanager
+    def changing(self, step: Step) -> Iterator[None]:
+        """Around a call that changes something. On success, the caller notes what happened."""
+        self.begin_change([step])
+        try:
+            yield
+        except FileOpsError as failure:
+            if not may_have_happened(failure):
+                step.change_refused()
+            raise
+
+    async def run_all(
         self, steps: Sequence[Step], action: Callable[[Step], Awaitable[None]], at_once: int
     ) -> None:
         """After a failure that stops the run, the steps that have begun are finished."""
         queue = iter(steps)
-        gate = _Gate() if len(steps) > at_once >= 4 * GROUP else None
+        grouper = _Grouper() if len(steps) > at_once >= 4 * GROUP else None
 
         async def worker() -> None:
             task = asyncio.current_task()
             assert task
             for step in queue:
                 self._tasks[task] = step
-                if gate:
-                    await gate.passage()
+                if grouper:
+                    await grouper.wait()
                 if self.stopping:
                     return
                 try:
                     await action(step)
-                except FileOpsError as fault:
-                    self.fail(step, fault)
+                except FileOpsError as failure:
+                    self.fail(step, failure)
 
         for _ in range(min(at_once, len(steps))):
             self.start(worker())
@@ -97,14 +105,19 @@ class Crew:
             for task in ended:
                 task.result()
 
-    def chore(self, clean_up: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Runs to its end, whatever is cancelled."""
-        task = asyncio.create_task(clean_up)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+    def start_protected(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """For clean-up and the like: it runs to its end, whatever is cancelled."""
+        task = asyncio.create_task(work)
+        self._protected.add(task)
+        task.add_done_callback(self._protected.discard)
         return task
 
+    async def join_protected(self) -> None:
+        while self._protected:
+            await asyncio.wait(self._protected)
+
     async def halt(self) -> None:
+        """Cancels at once the steps that have changed nothing, and the others after a grace."""
         self.stopping = True
         early = {
             t for t, step in self._tasks.items() if step and not (step.in_doubt or step.arrived)
@@ -112,29 +125,8 @@ class Crew:
         for task in early:
             task.cancel()
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=LAST_CHANCE)
+            await asyncio.wait(self._tasks, timeout=STOP_GRACE)
         for task in self._tasks.keys() - early:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._tasks.clear()
-
-    async def finish_chores(self) -> None:
-        while self._chores:
-            await asyncio.wait(self._chores)
-
-    async def reserve(self, size: int) -> None:
-        """First come, first served, so that small files cannot starve a large one."""
-        if not self._waiting and size <= self._free:
-            self._free -= size
-            return
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append((size, turn))
-        await turn
-
-    def release(self, size: int) -> None:
-        self._free += size
-        while self._waiting and self._waiting[0][0] <= self._free:
-            needed, turn = self._waiting.popleft()
-            if not turn.cancelled():
-                self._free -= needed
-                turn.set_result(None)

@@ -11,55 +11,55 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-Errand = tuple[Callable[[], Any], asyncio.Future[Any]]
+Call = tuple[Callable[[], Any], asyncio.Future[Any]]
 
 SLOW = 0.02  # Seconds after which each call that still waits gets a thread of its own.
 
 
-class Errands:
+class ThreadBatcher:
     def __init__(self) -> None:
-        self._batch: deque[Errand] = deque()
+        self._batch: deque[Call] = deque()
         self._done: deque[tuple[asyncio.Future[Any], Any, Exception | None]] = deque()
 
     def run(self, action: Callable[[], T]) -> asyncio.Future[T]:
         """If it is cancelled before its turn, the action is left out."""
         loop = asyncio.get_running_loop()
         if not self._batch:
-            loop.call_soon(self._send_off, loop)
+            loop.call_soon(self._dispatch, loop)
         outcome: asyncio.Future[T] = loop.create_future()
         self._batch.append((action, outcome))
         return outcome
 
-    def _send_off(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _dispatch(self, loop: asyncio.AbstractEventLoop) -> None:
         batch, self._batch = self._batch, deque()
         if len(batch) > 1:
             loop.call_later(SLOW, self._spread, loop, batch)
         self._start(loop, batch)
 
-    def _spread(self, loop: asyncio.AbstractEventLoop, batch: deque[Errand]) -> None:
+    def _spread(self, loop: asyncio.AbstractEventLoop, batch: deque[Call]) -> None:
         with suppress(IndexError):
             while True:
                 self._start(loop, deque([batch.popleft()]))
         self._report()
 
-    def _start(self, loop: asyncio.AbstractEventLoop, batch: deque[Errand]) -> None:
+    def _start(self, loop: asyncio.AbstractEventLoop, batch: deque[Call]) -> None:
         loop.run_in_executor(None, self._work, batch).add_done_callback(lambda _: self._report())
 
-    def _work(self, batch: deque[Errand]) -> None:
+    def _work(self, batch: deque[Call]) -> None:
         with suppress(IndexError):
             while True:
                 action, outcome = batch.popleft()
                 try:
                     self._done.append((outcome, outcome.cancelled() or action(), None))
-                except Exception as fault:
-                    self._done.append((outcome, None, fault))
+                except Exception as failure:
+                    self._done.append((outcome, None, failure))
 
     def _report(self) -> None:
         while self._done:
-            outcome, result, fault = self._done.popleft()
+            outcome, result, failure = self._done.popleft()
             if outcome.cancelled():
                 continue
-            if fault:
-                outcome.set_exception(fault)
+            if failure:
+                outcome.set_exception(failure)
             else:
                 outcome.set_result(result)

@@ -3,64 +3,62 @@
 import asyncio
 from dataclasses import replace
 
-from nbfileops.core.operations.crew import Crew
 from nbfileops.core.operations.lookup import children, stat
-from nbfileops.core.operations.steps import Policy, Step, name_of
+from nbfileops.core.operations.removal import Removal
+from nbfileops.core.operations.scheduler import Scheduler
+from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.operations.transfer import Transfer
 from nbfileops.core.run import Progress, Run
-from nbfileops.stores.entries import Entry
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
+from nbfileops.stores.paths import name_of
 from nbfileops.stores.staging import aside_path
 
 
-def _aside(file: Location) -> Location:
-    return file.at(aside_path(file.path.removesuffix("/")))
-
-
-class Detours:
-    def __init__(self, crew: Crew, run: Run) -> None:
-        self._crew, self._run = crew, run
-        # A crew of its own, since a file is put back even after the rows were given out.
-        self._helpers = Crew(run)
-        uncounted = replace(run, progress=Progress())
-        self._transfer = Transfer(Policy(verb="move"), self._helpers, uncounted)
+class SetAside:
+    def __init__(self, scheduler: Scheduler, run: Run) -> None:
+        self._scheduler, self._run = scheduler, run
+        # A scheduler of its own, since a file is put back even after the rows were given out.
+        self._own, uncounted = Scheduler(run), replace(run, progress=Progress())
+        self._removal = Removal(self._own, uncounted, moves=True)
+        self._transfer = Transfer(Policy(verb="move"), self._own, self._removal, uncounted)
         self._displaced: dict[Step, Location] = {}
 
     async def recase(self, step: Step) -> None:
         """A case-blind server finds the new name taken, by the file or folder itself."""
-        aside = _aside(step.source).as_folder() if step.is_folder else _aside(step.source)
-        self._crew.begin_change([step])
-        step.message = f"It may be at {aside}."
+        aside = step.source.at(aside_path(step.entry.path) + "/" * step.is_folder)
+        self._scheduler.begin_change([step])
+        step.add_message(f"It may be at {aside}.")
 
-        async def there_and_back() -> None:
+        async def rename_twice() -> None:
             try:
-                await self._shift(step.source, aside)
-                await self._shift(aside, step.destination)
-                step.status, step.arrived, step.verified = "moved", True, "rename"
-            except FileOpsError as fault:
-                self._crew.fail(step, fault)
+                await self._move(step.source, aside)
+                await self._move(aside, step.destination)
+                step.arrive("rename", moved=True)
+            except FileOpsError as failure:
+                self._scheduler.fail(step, failure)
                 try:
                     if await stat(aside, self._run):
-                        await self._shift(aside, step.source)
+                        await self._move(aside, step.source)
                 except FileOpsError:
                     return
-            step.in_doubt, step.message = False, None
+            step.clear_message()
+            step.end_doubt()
 
-        await asyncio.shield(self._crew.chore(there_and_back()))
+        await asyncio.shield(self._scheduler.start_protected(rename_twice()))
 
     async def displace(self, step: Step) -> None:
         """Make way for a folder. The file is removed only once all of the folder has arrived."""
         file = _file_of(step)
-        aside = self._displaced[step] = _aside(file)
+        aside = self._displaced[step] = file.at(aside_path(file.path))
 
-        async def shift() -> None:
+        async def move_aside() -> None:
             try:
-                await self._shift(file, aside)
-            except FileOpsError as fault:
-                self._crew.fail(step, fault)
+                await self._move(file, aside)
+            except FileOpsError as failure:
+                self._scheduler.fail(step, failure)
 
-        await asyncio.shield(self._crew.chore(shift()))
+        await asyncio.shield(self._scheduler.start_protected(move_aside()))
 
     async def conclude(self, steps: list[Step]) -> None:
         for step, aside in self._displaced.items():
@@ -78,16 +76,14 @@ class Detours:
                 if step.arrived and all(s.arrived or s.status == "skipped" for s in inside):
                     await self._remove(aside)
                 elif all(s.status != "moved" for s in inside) and await self._clear(folder):
-                    await self._shift(aside, _file_of(step))
+                    await self._move(aside, _file_of(step))
                     for other in inside:
-                        other.arrived = False
-                        if other.status == "copied":
-                            other.status = "planned"
+                        other.undo_arrival()
                 else:
                     self._run.notify(f"{folder} is incomplete, so the old file is kept as {aside}.")
-            except FileOpsError as fault:
-                self._run.notify(f"The old file {_file_of(step)} may be left as {aside}: {fault}")
-        await self._helpers.finish_chores()
+            except FileOpsError as failure:
+                self._run.notify(f"The old file {_file_of(step)} may be left as {aside}: {failure}")
+        await self._own.join_protected()
 
     async def _clear(self, folder: Location) -> bool:
         """Removes a folder that holds no file at any depth."""
@@ -97,29 +93,29 @@ class Detours:
         await self._run.retrying(lambda: folder.store.remove_folder(folder.path), folder.store)
         return True
 
-    async def _shift(self, file: Location, target: Location) -> None:
+    async def _move(self, file: Location, target: Location) -> None:
         if file.is_folder:
-            await self._shift_folder(file, target)
+            await self._move_folder(file, target)
             return
         entry = file.store.check_version(file.path, await stat(file, self._run), None)
         step = Step(file.store, entry, file.name, target=target)
-        await self._transfer.deliver(step)
-        if step.pending:
-            await self._remove(file, entry)
+        await self._transfer.run(step)
+        self._removal.flush()
+        await self._own.join()
+        if step.fault:
+            raise step.fault
 
-    async def _shift_folder(self, folder: Location, target: Location) -> None:
+    async def _move_folder(self, folder: Location, target: Location) -> None:
         await self._run.retrying(lambda: target.store.make_folder(target.path), target.store)
         for entry in await children(folder, self._run):
-            await self._shift(folder.at(entry.path), target.child(name_of(entry.path)))
+            await self._move(folder.at(entry.path), target.child(name_of(entry.path)))
         await self._run.retrying(lambda: folder.store.remove_folder(folder.path), folder.store)
 
-    async def _remove(self, file: Location, expected: Entry | None = None) -> None:
+    async def _remove(self, file: Location) -> None:
         try:
-            await self._run.retrying(
-                lambda: file.store.remove(file.path, expected=expected), file.store
-            )
-        except FileOpsError as fault:
-            if fault.code != "source_not_found":
+            await self._run.retrying(lambda: file.store.remove(file.path), file.store)
+        except FileOpsError as failure:
+            if failure.code != "source_not_found":
                 raise
 
 

@@ -1,0 +1,94 @@
+"""What has happened to one step so far. Its rows are made from this, at any moment."""
+
+from dataclasses import dataclass, fields
+from typing import Literal, Self
+
+from nbfileops.stores.entries import Entry
+from nbfileops.stores.errors import FileOpsError
+
+Status = Literal["planned", "copied", "moved", "deleted", "created", "skipped", "failed"]
+
+
+def may_have_happened(failure: FileOpsError) -> bool:
+    """False for a plain refusal, after which nothing has changed."""
+    return failure.passing or failure.code == "store_error"
+
+
+@dataclass(frozen=True, slots=True)
+class Spare:
+    """A source's bytes, in memory or in a local file. See `spares.py`."""
+
+    entry: Entry
+    data: bytes = b""
+    path: str = ""
+    notice: str = ""  # Set if it may be the only copy: says where it is.
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Outcome:
+    """Only its methods change the first six fields.
+
+    Another thread may read them at any time, so each method ends the doubt last.
+    """
+
+    status: Status = "planned"
+    fault: FileOpsError | None = None
+    message: str | None = None
+    verified: str | None = None
+    arrived: bool = False  # The target holds the file.
+    unanswered: int = 0  # Changes that were asked for, and may or may not have happened.
+    gone: bool = False  # The source is no longer there, though this step did not remove it.
+    spare: Spare | None = None
+
+    @property
+    def pending(self) -> bool:
+        return self.status == "planned"
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.unanswered > 0
+
+    def begin_change(self) -> None:
+        self.unanswered += 1
+
+    def change_refused(self) -> None:
+        """The last change surely did not happen. An earlier one may still have."""
+        self.unanswered -= 1
+
+    def end_doubt(self) -> None:
+        self.unanswered = 0
+
+    def arrive(self, verified: str | None, *, moved: bool = False) -> None:
+        """`moved` if the source went in the same change, as in a rename."""
+        if moved:
+            self.status = "moved"
+        self.verified, self.arrived, self.unanswered = verified, True, 0
+
+    def undo_arrival(self) -> None:
+        self.arrived = False
+        if self.status == "copied":
+            self.status = "planned"
+
+    def finish(self, status: Literal["copied", "moved", "deleted", "created"]) -> None:
+        self.status, self.unanswered = status, 0
+
+    def fail(self, failure: FileOpsError) -> Self:
+        self.status, self.fault = "failed", failure.with_traceback(None)
+        return self
+
+    def skip(self, reason: str, verified: str | None = None) -> Self:
+        self.status, self.fault, self.message = "skipped", None, reason
+        self.verified = verified or self.verified
+        return self
+
+    def add_message(self, sentence: str) -> None:
+        self.message = f"{self.message} {sentence}" if self.message else sentence
+
+    def clear_message(self) -> None:
+        self.message = None
+
+    def adopt(self, other: "Outcome") -> Self:
+        """Takes over what happened to this step's counterpart in another process."""
+        for name in (field.name for field in fields(Outcome)):
+            setattr(self, name, getattr(other, name))
+        return self

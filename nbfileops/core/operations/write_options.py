@@ -1,0 +1,41 @@
+"""What a streamed copy keeps of its source besides the bytes."""
+
+import mimetypes
+from functools import lru_cache
+
+from nbfileops.core.operations import attributes, times
+from nbfileops.core.operations.steps import Policy, Step
+from nbfileops.stores.contract import WriteOptions
+from nbfileops.stores.entries import Entry
+
+
+def write_options(step: Step, entry: Entry, policy: Policy, *, decrypts: bool) -> WriteOptions:
+    target = step.destination
+    time, content_type, metadata = times.kept_time(entry), None, {}
+    if target.store.abilities.metadata:
+        content_type = entry.content_type or _guessed_type(target.name.rpartition(".")[2])
+        # Each service has its own rules for the names of metadata.
+        if target.store.address.protocol == step.store.address.protocol:
+            metadata = {
+                name: value
+                for name, value in entry.metadata.items()
+                if not (decrypts and name.startswith("x-amz-"))
+            }
+        if time:
+            metadata.setdefault(times.MTIME, times.note_of(time, target.store))
+    return WriteOptions(
+        overwrite=step.overwrite,
+        size=entry.size,
+        modified=time,
+        mode=entry.mode,
+        content_type=content_type,
+        content_encoding=entry.content_encoding,
+        metadata=metadata,
+        attributes=attributes.to_write(step, entry),
+        durable=policy.moves,
+    )
+
+
+@lru_cache(maxsize=256)
+def _guessed_type(extension: str) -> str | None:
+    return mimetypes.guess_type(f"name.{extension}")[0]
