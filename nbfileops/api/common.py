@@ -60,9 +60,9 @@ IF_EMPTY = choice("ignore", "row", "error")
 
 @dataclass(frozen=True, kw_only=True)
 class CommonOptions(Options):
-    recursive: bool = option(SWITCH, "Go through all levels.", short="r")
-    depth: int | None = option(whole_number(0), "Go through at most N levels.")
-    filter: tuple[str, ...] = option(FILTERS, "Keep relative paths that match. Repeatable.")
+    recursive: bool = option(SWITCH, "Include subfolders at every level.", short="r")
+    depth: int | None = option(whole_number(0), "Include at most N levels of folders.")
+    filter: tuple[str, ...] = option(FILTERS, "Keep files whose relative path matches. Repeatable.")
     exclude: tuple[str, ...] = option(
         GLOBS, "Leave out what matches, and its contents. Repeatable; wins over --filter."
     )
@@ -73,14 +73,14 @@ class CommonOptions(Options):
     min_size: int | None = option(SIZE, "Keep files of at least this size.")
     max_size: int | None = option(SIZE, "Keep files of at most this size.")
     limit: int | None = option(whole_number(1), "Take only the first N files by path.")
-    account: str | None = option(ACCOUNT, "Reach the sources through this account.")
+    account: str | None = option(ACCOUNT, "Use this account for the sources.")
     anon: bool = option(SWITCH, "Read public data without credentials.")
     pass_through: bool = option(SWITCH, "Carry an input frame's other columns to the result.")
     on_error: OnError = option(
         choice("stop", "report", "discard"),
-        "Raise; go on and return failed rows; or go on and drop them.",
+        "On a failure: stop, return it as a failed row, or drop that row.",
     )
-    retries: int = option(whole_number(0), "Further tries after a passing fault.")
+    retries: int = option(whole_number(0), "How often to retry after a temporary failure.")
     retry_interval: float = option(DURATION, "Pause before the first retry; it doubles each time.")
     label: str | None = option(text("TEXT"), "Name the progress bar and the job.")
     quiet: bool = option(SWITCH, "Show no progress and no summary.")

@@ -2,24 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 import nbfileops.api.accessor  # noqa: F401  Every result has `df.files`.
-from nbfileops.stores.entries import TEXT
-
-# The `str` of pandas 3, where comparing with a missing value gives False rather than NA.
-STRING = (
-    pd.StringDtype("pyarrow_numpy")  # type: ignore[call-overload,unused-ignore]
-    if pd.__version__.startswith("2.2.")
-    else pd.StringDtype("pyarrow", na_value=np.nan)
-)
-_DTYPES = {TEXT: STRING, pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+from nbfileops.core.dtypes import pandas_dtype
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = rows.to_pandas(types_mapper=_DTYPES.get)
+    frame: pd.DataFrame = rows.to_pandas(types_mapper=pandas_dtype)
     return frame
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from nbfileops.api import quantities
 from nbfileops.api.settings import FileOps, settings
-from nbfileops.stores.errors import FileOpsError, error, suggestion
+from nbfileops.stores.errors import error, suggestion
 from nbfileops.stores.secrets import redact
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -122,19 +122,19 @@ def option(kind: Kind, help: str, default: Any = None, *, short: str = "") -> An
     return field(metadata={"option": Option("", kind, help, default, short)})
 
 
-def bad_value(name: str, value: object, fault: ValueError) -> FileOpsError:
-    shown = repr(value) if isinstance(value, str | int | float) else f"a {type(value).__name__}"
-    shown = "an empty list" if isinstance(value, list) and not value else shown
-    return error("bad_option", f"{name} {fault}, not {redact(shown)[:80]}.")
+def converted(name: str, kind: Kind, value: object) -> Any:
+    """Raises `bad_option`, with `name` in the message."""
+    try:
+        return kind.convert(value)
+    except ValueError as fault:
+        shown = repr(value) if isinstance(value, str | int | float) else f"a {type(value).__name__}"
+        shown = "an empty list" if isinstance(value, list) and not value else shown
+        raise error("bad_option", f"{name} {fault}, not {redact(shown)[:80]}.") from None
 
 
 def setting(name: str, kind: Kind) -> Any:
     """The converted value of a `FileOps` trait."""
-    value = getattr(settings(), name)
-    try:
-        return kind.convert(value)
-    except ValueError as fault:
-        raise bad_value(f"FileOps.{name}", value, fault) from None
+    return converted(f"FileOps.{name}", kind, getattr(settings(), name))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,10 +162,7 @@ class Options:
                 values[name] = setting(name, each.kind)
                 continue
             value = each.default if value is None else value
-            try:
-                values[name] = None if value is None else each.kind.convert(value)
-            except ValueError as fault:
-                raise bad_value(each.flag, value, fault) from None
+            values[name] = None if value is None else converted(each.flag, each.kind, value)
         return cls(**values)
 
 

@@ -1,9 +1,9 @@
 """Reads durations, sizes and times as users type them. Each raises ValueError with the cure."""
 
-import math
 import re
 from datetime import UTC, date, datetime, timedelta
 from numbers import Real
+from typing import Any, TypeGuard
 
 import humanfriendly
 
@@ -15,8 +15,8 @@ _AGE = re.compile(rf"{_AMOUNT}({_SHORT_UNITS}|y|years?)")
 _LONGEST = timedelta(days=365_000)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+def _is_amount(value: Any, limit: float) -> TypeGuard[float]:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < limit
 
 
 def seconds(value: object) -> float:
@@ -24,11 +24,7 @@ def seconds(value: object) -> float:
         value = value.total_seconds()
     if isinstance(value, str) and _DURATION.fullmatch(value.strip()):
         value = humanfriendly.parse_timespan(value)
-    if (
-        isinstance(value, Real)
-        and _is_number(value)
-        and 0 <= float(value) < _LONGEST.total_seconds()
-    ):
+    if _is_amount(value, _LONGEST.total_seconds()):
         return float(value)
     raise ValueError("takes seconds, or a duration such as 500ms, 30s, 5m, 2h or 7d")
 
@@ -36,7 +32,7 @@ def seconds(value: object) -> float:
 def size(value: object) -> int:
     if isinstance(value, str) and _SIZE.fullmatch(value.strip()):
         value = humanfriendly.parse_size(value)
-    if isinstance(value, Real) and _is_number(value) and 0 <= float(value) < 2**63:
+    if _is_amount(value, 2**63):
         return int(float(value))
     raise ValueError("takes bytes, or a size such as 10MB or 1GiB")
 

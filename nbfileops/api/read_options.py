@@ -12,13 +12,14 @@ import pandas as pd
 
 from nbfileops.api.checkpoints import CheckpointOptions
 from nbfileops.api.options import FILE, SWITCH, Kind, choice, option, several, text, whole_number
-from nbfileops.core.parsing.choices import Choices
 from nbfileops.core.parsing.columns import DTYPES
 from nbfileops.core.parsing.compression import COMPRESSIONS
 from nbfileops.core.parsing.formats import PARSERS
+from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.core.parsing.serials import EPOCHS
 from nbfileops.stores.errors import error
 
+FIELD_ROWS = 500
 _DTYPE_NAMES = {name: name for name in DTYPES} | {
     "str": "string",
     "text": "string",
@@ -99,14 +100,14 @@ NAMES = _listed("A,B", _items)
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(CheckpointOptions):
-    parser: str | None = option(choice(*PARSERS), "The format, where the extension does not tell.")
+    parser: str | None = option(choice(*PARSERS), "The format. By default the extension decides.")
     columns: tuple[str, ...] = option(NAMES, "Keep only these columns, in this order.")
     rename: tuple[tuple[str, str], ...] = option(
         _listed("OLD=NEW", _renames), "Rename columns before the files are joined."
     )
     dtype: tuple[tuple[str, str], ...] = option(
         _listed("NAME=TYPE", _dtypes),
-        f"Set a column's type: {', '.join(DTYPES)}. Without a name, that of all others.",
+        f"Set a column's type: {', '.join(DTYPES)}. A TYPE alone sets all other columns.",
     )
     fields: bool = option(SWITCH, "Return the columns' names and types, from the first rows.")
     rows: int | None = option(whole_number(1), "Take only the first N rows of each file.")
@@ -119,23 +120,29 @@ class ReadOptions(CheckpointOptions):
     )
     decrypt_key: str | None = option(FILE, "Decrypt S3 objects with this AES or RSA key.")
     compression: str | None = option(
-        choice(*COMPRESSIONS), "The compression, where the extension does not tell."
+        choice(*COMPRESSIONS), "The compression. By default the extension decides."
     )
     encoding: str = option(
         Kind("NAME", _encoding), "The encoding of text files that are not UTF-8.", "utf-8"
     )
-    force_encoding: bool = option(SWITCH, "Apply --encoding even to what reads as UTF-8.")
-    delimiter: str | None = option(Kind("CHAR", _delimiter), "What separates the fields of a row.")
-    decimal: str | None = option(choice(".", ","), "The decimal mark of numbers.")
-    date_format: str | None = option(Kind("FORMAT", _date_format), "The form of dates: %d/%m/%Y.")
-    serial_dates: str | None = option(
-        DATE_SYSTEM, "Numbers among dates are a spreadsheet's days, in this date system."
+    force_encoding: bool = option(SWITCH, "Use --encoding even for text that is valid UTF-8.")
+    delimiter: str | None = option(
+        Kind("CHAR", _delimiter), "The character between the fields of a row."
     )
-    skip_rows: int | None = option(whole_number(0), "Rows above the header, blank ones included.")
-    unit_rows: int | None = option(whole_number(0), "Rows between the header and the data.")
-    skip_footer: int | None = option(whole_number(0), "Rows below the data, not counting blanks.")
+    decimal: str | None = option(choice(".", ","), "The decimal mark of numbers.")
+    date_format: str | None = option(
+        Kind("FORMAT", _date_format), "The format of dates, as %d/%m/%Y."
+    )
+    serial_dates: str | None = option(
+        DATE_SYSTEM, "Read numbers in a column of dates as spreadsheet dates of this system."
+    )
+    skip_rows: int | None = option(
+        whole_number(0), "Skip N rows above the header, counting blanks."
+    )
+    unit_rows: int | None = option(whole_number(0), "Skip N rows between the header and the data.")
+    skip_footer: int | None = option(whole_number(0), "Skip the last N rows, not counting blanks.")
     no_header: bool = option(SWITCH, "The first row is data; name the columns column_1 and so on.")
-    names: tuple[str, ...] = option(NAMES, "The first row is data; name the columns so.")
+    names: tuple[str, ...] = option(NAMES, "The first row is data; give the columns these names.")
     pad_rows: bool = option(SWITCH, "Accept delimited rows that lack their last fields.")
     no_quotes: bool = option(SWITCH, "Take double quotes in delimited files as plain text.")
     backslash_quotes: bool = option(
@@ -144,10 +151,10 @@ class ReadOptions(CheckpointOptions):
     keep_text: bool = option(SWITCH, "Keep the outer spaces, line ends and Unicode form of cells.")
     sheet: str | None = option(NAME, "The sheet of a workbook.")
     records: str | None = option(
-        NAME, "The JSON key (a.b when nested) that holds the rows, or the XML element that is one."
+        NAME, "The JSON key that holds the rows (a.b when nested), or the XML element of a row."
     )
     if_empty: str = option(
-        choice("ignore", "error"), "No match gives no rows, or an error.", "error"
+        choice("ignore", "error"), "When no file is found: return no rows, or raise.", "error"
     )
 
     def __post_init__(self) -> None:
@@ -165,14 +172,15 @@ class ReadOptions(CheckpointOptions):
             )
         if self.no_quotes and self.backslash_quotes:
             raise error("bad_option", "--no-quotes and --backslash-quotes conflict. Drop one.")
-        if self.force_encoding and self.encoding == Choices.encoding:
+        if self.force_encoding and self.encoding == ParseOptions.encoding:
             raise error("bad_option", "--force-encoding needs an --encoding other than UTF-8.")
         if self.fields and self.pass_through:
             raise error("bad_option", "--fields gives no rows for --pass-through. Drop one.")
         if self.depth == 0:
             raise error("bad_option", "--depth 0 would read nothing. One level is --depth 1.")
 
-    def choices(self, **more: Any) -> Choices:
-        given = {each.name: getattr(self, each.name) for each in fields(Choices)}
-        given |= {"rename": dict(self.rename), "dtype": dict(self.dtype), **more}
-        return Choices(**given)
+    def parse_options(self) -> ParseOptions:
+        given = {each.name: getattr(self, each.name) for each in fields(ParseOptions)}
+        rows = self.rows or (FIELD_ROWS if self.fields else None)
+        given |= {"rename": dict(self.rename), "dtype": dict(self.dtype), "rows": rows}
+        return ParseOptions(**given)

@@ -14,15 +14,15 @@ def _amount(default: float | str, text: str) -> Any:
 class FileOps(SingletonConfigurable):
     """The settings of nbfileops. A trait named like an option is that option's default."""
 
-    on_error = Enum(["stop", "report", "discard"], "stop", help="What a failure does.").tag(
+    on_error = Enum(["stop", "report", "discard"], "stop", help="What to do on a failure.").tag(
         config=True
     )
-    retries = Int(3, min=0, help="Further tries after a passing fault.").tag(config=True)
+    retries = Int(3, min=0, help="Retries after a temporary failure.").tag(config=True)
     retry_interval = _amount("1s", "Pause before the first retry; it doubles each time.")
     quiet = Bool(False, help="Show no progress and no summary.").tag(config=True)
-    interval = _amount("30s", "Pause between the looks of a poll.")
+    interval = _amount("30s", "Pause between the scans of a poll.")
     timeout = _amount("30m", "How long a poll waits.")
-    panel_interval = _amount("2s", "Pause between the looks of the panel's Watch switch.")
+    panel_interval = _amount("2s", "Pause between the scans of the panel's Watch switch.")
     network_timeout = _amount("30s", "How long a server may stay silent in one call.")
     read_only = Bool(False, help="Refuse every change.").tag(config=True)
     project_root = Unicode(".", help="The location that sldb:/// stands for.").tag(config=True)

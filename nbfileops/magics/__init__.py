@@ -1,1 +1,1 @@
-"""The magics: thin fronts on the public functions."""
+"""The magics: they parse a line and call a public function."""

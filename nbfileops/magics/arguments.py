@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nbfileops.api.options import Option
-from nbfileops.magics import slips
+from nbfileops.magics import typos
 from nbfileops.magics.words import Word
 from nbfileops.stores.errors import error, suggestion
 
@@ -34,9 +34,9 @@ def parse(words: list[Word], known: Mapping[str, Option], magic: str) -> Argumen
         if word.lead == "--" and len(word.pieces) == 1:
             parsed.words += remaining
         elif not _LOOKS_LIKE_OPTION.match(word.lead):
-            slips.check_location(word, known)
+            typos.check_location(word, known)
             if follows:
-                slips.check_after(*follows, word, _has_enough(parsed.words, magic))
+                typos.check_after(*follows, word, _has_enough(parsed.words, magic))
             parsed.words.append(word)
         elif flag in ("-h", "--help"):
             parsed.help = True
@@ -55,7 +55,7 @@ def parse(words: list[Word], known: Mapping[str, Option], magic: str) -> Argumen
                 if given is None or given.lead.partition("=")[0] in flags:
                     raise error("bad_option", f"{flag} needs a value: {option.usage}.")
             if given and option.name in ("filter", "exclude", "prefix"):
-                slips.check_braces(given)
+                typos.check_braces(given)
             _set(parsed.options, option, True if given is None else given.as_value())
             before = (option, given)
     return parsed

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-import nbfileops
 from nbfileops.api.options import SWITCH, Option, Options
 from nbfileops.magics.words import Word
 from nbfileops.stores.errors import error, suggestion
@@ -22,36 +21,27 @@ class Command:
     name: str
     usage: str
     summary: str
-    options_class: tuple[str, str]  # Module and name; loaded on first use.
+    options_class: str  # As "module:name", so that only the magic that runs is imported.
     call: Callable[[list[Word], dict[str, Any]], Any]
     examples: tuple[str, ...]
     own_options: tuple[Option, ...] = ()  # Those that only the magic has.
 
     @property
     def options(self) -> dict[str, Option]:
-        module, name = self.options_class
-        options: type[Options] = getattr(import_module(f"nbfileops.api.{module}"), name)
+        options: type[Options] = resolve_name(self.options_class)
         return {each.name: each for each in self.own_options} | options.described()
 
 
-def _locations(words: list[Word]) -> list[Any]:
-    return [word.as_location() for word in words]
+def _calling(function: str) -> Callable[[list[Word], dict[str, Any]], Any]:
+    return lambda words, options: resolve_name(function)(*map(Word.as_location, words), **options)
 
 
 def _browse(words: list[Word], options: dict[str, Any]) -> Any:
     if not options.pop("panel", False) and words:
-        return nbfileops.browse(*_locations(words), **options)
+        return _calling("nbfileops:browse")(words, options)
     if len(words) > 1:
         raise error("bad_input", "The panel opens one location. Name only one.")
-    return nbfileops.panel(*_locations(words), **options)
-
-
-def _poll(words: list[Word], options: dict[str, Any]) -> Any:
-    return nbfileops.poll(*_locations(words), **options)
-
-
-def _read(words: list[Word], options: dict[str, Any]) -> Any:
-    return nbfileops.read(*_locations(words), **options)
+    return _calling("nbfileops:panel")(words, options)
 
 
 def _operate(words: list[Word], options: dict[str, Any]) -> Any:
@@ -62,7 +52,7 @@ def _operate(words: list[Word], options: dict[str, Any]) -> Any:
     if verb not in VERBS:
         hint = " To list, use %fbrowse." if verb in ("ls", "list") else suggestion(verb, VERBS)
         raise error("bad_input", f"%fop starts with a verb: {', '.join(VERBS)}.{hint}")
-    sources = _locations(words[1:])
+    sources = [word.as_location() for word in words[1:]]
     if not sources:
         raise error("bad_input", f"%fop {verb} needs a location. See %fop --help.")
     has_target = len(sources) > 1 and verb not in ("delete", "mkdir")
@@ -76,7 +66,7 @@ _ALL = (
         "[LOCATION…]",
         "List files as a DataFrame. A folder gives one level; a pattern or -r gives files. "
         "With no location, open the panel.",
-        ("browse", "BrowseOptions"),
+        "nbfileops.api.browse:BrowseOptions",
         _browse,
         (
             "df = %fbrowse s3://lake/events/dt=2026-*/hour=03/*.{csv,parquet}",
@@ -90,8 +80,8 @@ _ALL = (
         "fpoll",
         "LOCATION…",
         "Wait for files, and return them as soon as they are whole.",
-        ("poll", "PollOptions"),
-        _poll,
+        "nbfileops.api.poll:PollOptions",
+        _calling("nbfileops:poll"),
         (
             "new = %fpoll vendor:*.csv --interval 10s --timeout 1h --checkpoint orders.ckpt",
             "%fpoll s3://lake/export/ -r --done-file _SUCCESS",
@@ -103,7 +93,7 @@ _ALL = (
         f"{'|'.join(VERBS)} SOURCE… [TARGET]",
         "Change files, from any store to any store. The plan is made first, and each file gets "
         "a row that says what happened. A target that ends in / is a folder to put files into.",
-        ("operations", "OperationOptions"),
+        "nbfileops.api.operations:OperationOptions",
         _operate,
         (
             "%fop copy data/*.csv s3://lake/raw/ --if-exists update",
@@ -117,8 +107,8 @@ _ALL = (
         "fread",
         "SOURCE…",
         "Parse files into one DataFrame of their contents, joining columns by name.",
-        ("read", "ReadOptions"),
-        _read,
+        "nbfileops.api.read_options:ReadOptions",
+        _calling("nbfileops:read"),
         (
             "orders = %fread s3://lake/sales/**/*.csv --path-column source",
             "%fread $new --dtype zip=string",

@@ -1,4 +1,4 @@
-"""Completes verbs, options, account names and paths. A slow server gives nothing, not a wait."""
+"""Completes verbs, options, account names and paths. A slow server gives no completions."""
 
 import asyncio
 import re
@@ -19,8 +19,8 @@ from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import SHORTHAND
 
-PATIENCE = 1.0
-WARM_UP = 10.0  # A first connection may go on this long unseen, so that the next Tab finds it open.
+WAIT_SECONDS = 1.0
+CONNECT_SECONDS = 10.0  # A first connection goes on in the background, for the next Tab.
 MOST_PATHS = 200
 
 _WORD = re.compile(r"""(?:'[^']*'?|"[^"]*"?|[^\s'"])+""")
@@ -71,8 +71,8 @@ def _paths(word: str, account: str | None) -> list[str]:
     folder, stem = typed[:cut], typed[cut:]
     if _UNFINISHED_ROOT.fullmatch(folder):
         return []  # Half a host's name is another host.
-    work = engine.Work(asyncio.wait_for(_names(folder or ".", stem, account), WARM_UP))
-    if not work.wait(PATIENCE) or work.outcome.exception():
+    work = engine.Work(asyncio.wait_for(_names(folder or ".", stem, account), CONNECT_SECONDS))
+    if not work.wait(WAIT_SECONDS) or work.outcome.exception():
         return []
     return [quote(escape(folder + name)) for name in work.outcome.result() if name.isprintable()]
 

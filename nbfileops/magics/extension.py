@@ -21,7 +21,7 @@ class Magic:
         self.__name__ = name
 
     def __call__(self, line: str = "") -> Any:
-        from nbfileops.magics import arguments, slips, words
+        from nbfileops.magics import arguments, typos, words
         from nbfileops.magics.commands import COMMANDS
 
         command = COMMANDS[self.__name__]
@@ -30,7 +30,7 @@ class Magic:
         if parsed.help:
             print(self.getdoc())
             return None
-        slips.check_variables(parsed.words[command.name == "fop" :], variables)
+        typos.check_variables(parsed.words[command.name == "fop" :], variables)
         return command.call(parsed.words, parsed.options)
 
     def __repr__(self) -> str:

@@ -61,7 +61,7 @@ def completed(shell, line):
 
 
 def test_completion(shell, local, monkeypatch):
-    monkeypatch.setattr("nbfileops.magics.completion.PATIENCE", 30)
+    monkeypatch.setattr("nbfileops.magics.completion.WAIT_SECONDS", 30)
     local.fill("report[1].csv", "reports/x", "my file")
     nbfileops.add_account("work", local.url)
     assert completed(shell, "%fop mo") == ["%fop move"]

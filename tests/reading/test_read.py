@@ -245,7 +245,10 @@ def test_the_magic_maps_fields(shell, local, folder):
 
 def test_the_progress_bar_follows_the_read(folder, monkeypatch):
     shown = []
-    monkeypatch.setattr(ProgressBar, "close", lambda bar: shown.append(bar._progress))
+    init = ProgressBar.__init__
+    monkeypatch.setattr(
+        ProgressBar, "__init__", lambda bar, *given: shown.append(given[0]) or init(bar, *given)
+    )
     folder.read({"a.csv": "n\n1\n", "b.csv": "n\n2\n"})
     last = shown[-1]
     assert (last.activity, last.files, last.bytes, last.total_bytes) == ("Reading", 2, 8, 8)

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.api.analysis import rows
-from nbfileops.api.analysis.evidence import checksums, content_tags
+from nbfileops.api.analysis.checksums import checksums, content_tags
 from nbfileops.api.quantities import counted
-from nbfileops.core.unicode_forms import composed
+from nbfileops.core.unicode_forms import all_composed, composed
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import error
 
@@ -19,7 +19,7 @@ def diff(frame: pd.DataFrame, other: pd.DataFrame, on: str, verify: bool) -> pd.
     if not isinstance(other, pd.DataFrame):
         raise error("bad_input", "diff takes another listing, as nbfileops.browse gives it.")
     here, there, keys = _paired(_files(frame, on), _files(other, on), on)
-    difference, compared = _verdicts(here, there)
+    difference, compared = _compare(here, there)
     unsure = (difference == "unknown") & (compared == "size")
     if verify and unsure.any():
         equal = checksums(here[unsure]) == checksums(there[unsure])
@@ -74,20 +74,16 @@ def _paired(
 
 def _respelled(names: pa.Array, others: pa.Array) -> pa.Array:
     """A name without an exact partner is spelled like one that differs only in Unicode form."""
-
-    def unpaired(own: pa.Array, other: pa.Array) -> pa.Array:
-        return pc.invert(pc.is_in(own, other))
-
-    if not (pc.string_is_ascii(names).false_count and pc.string_is_ascii(others).false_count):
+    if all_composed(names) is names and all_composed(others) is others:  # All is ASCII.
         return names
-    free = others.filter(unpaired(others, names)).to_pylist()
+    free = others.filter(pc.invert(pc.is_in(others, names))).to_pylist()
     by_form = {composed(name): name for name in free}
-    lone = unpaired(names, others)
+    lone = pc.invert(pc.is_in(names, others))
     spellings = [by_form.pop(composed(name), name) for name in names.filter(lone).to_pylist()]
     return pc.replace_with_mask(names, lone, pa.array(spellings, TEXT))
 
 
-def _verdicts(here: pd.DataFrame, there: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
+def _compare(here: pd.DataFrame, there: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
     def both(name: str) -> tuple["pd.Series[str]", "pd.Series[str]"]:
         return rows.strings(here, name), rows.strings(there, name)
 

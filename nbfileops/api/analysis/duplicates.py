@@ -5,11 +5,10 @@ import asyncio
 import pandas as pd
 
 from nbfileops.api.analysis import rows
-from nbfileops.api.analysis.evidence import checksums, content_tags
-from nbfileops.api.frames import STRING
-from nbfileops.api.inputs import make_resolver, one_location
+from nbfileops.api.analysis.checksums import checksums, content_tags
 from nbfileops.api.quantities import counted
 from nbfileops.core import engine
+from nbfileops.core.dtypes import STRING
 
 
 def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
@@ -21,17 +20,17 @@ def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
     # Files of one size are settled only if they all have one tag.
     tags = pd.Series(pd.factorize(keys["content"])[0], keys.index).groupby(keys["size"])
     lowest = tags.transform("min")
-    unsettled = (lowest < 0) | (lowest != tags.transform("max"))
-    if verify and unsettled.any():
-        keys.loc[unsettled, "content"] = checksums(files[unsettled])
-        keys.loc[unsettled, "compared"] = "checksum"
-    elif unsettled.any():
+    undecided = (lowest < 0) | (lowest != tags.transform("max"))
+    if verify and undecided.any():
+        keys.loc[undecided, "content"] = checksums(files[undecided])
+        keys.loc[undecided, "compared"] = "checksum"
+    elif undecided.any():
         print(
-            f"{counted(int(unsettled.sum()), 'file')} share a size with others that their tags "
+            f"{counted(int(undecided.sum()), 'file')} share a size with others that their tags "
             "cannot be compared with. duplicates(verify=True) compares their checksums."
         )
     keys = _repeated(keys.dropna())
-    keys = _repeated(keys[~_is_second_spelling(files.loc[keys.index])])
+    keys = _repeated(keys[~_is_same_file_again(files.loc[keys.index])])
     return _in_groups(files.loc[keys.index], keys)
 
 
@@ -39,7 +38,7 @@ def _repeated(keys: pd.DataFrame) -> pd.DataFrame:
     return keys[keys.duplicated(["size", "content"], keep=False)]
 
 
-def _is_second_spelling(files: pd.DataFrame) -> "pd.Series[bool]":
+def _is_same_file_again(files: pd.DataFrame) -> "pd.Series[bool]":
     """A file listed under two names is no copy of itself: deleting either would lose it."""
     versions = pd.DataFrame(
         {
@@ -52,12 +51,7 @@ def _is_second_spelling(files: pd.DataFrame) -> "pd.Series[bool]":
     in_bucket = paths.str.match("(s3|az|wasb|abfs|gs|gcs)[ans]?://")
     places = paths.str.replace(r"^[a-z0-9]+:/+([^/@]*)[^/]*", r"\1", regex=True).where(in_bucket)
     if (suspects := versions.duplicated(keep=False) & ~in_bucket).any():
-        resolver = make_resolver()
-        accounts = rows.texts(files[suspects], "account").to_pylist()
-        found = [
-            one_location(path, resolver, account)
-            for path, account in zip(paths[suspects], accounts, strict=True)
-        ]
+        found = rows.locations(files[suspects])
 
         async def identities() -> list[str]:
             return await asyncio.gather(*(each.store.identity(each.path) for each in found))

@@ -1,13 +1,13 @@
 """Draws a usage table."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from nbfileops.api.analysis.views import readable_sizes
+from nbfileops.api.options import converted, whole_number
 from nbfileops.api.quantities import counted
-from nbfileops.stores.errors import error, require
+from nbfileops.stores.errors import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,8 +17,7 @@ LONGEST_LABEL = 44
 
 
 def plot(usage: pd.DataFrame, top: int, ax: "Axes | None") -> "Axes":
-    if not isinstance(top, Integral) or top < 1:
-        raise error("bad_option", f"top takes a whole number from 1 up, not {top!r}.")
+    top = converted("top", whole_number(1), top)
     pyplot = require("matplotlib.pyplot", "df.files.plot", "matplotlib")
     subject = str(usage.index.name).replace("_", " ")
     labels = [_shortened(str(label)) for label in usage.index]

@@ -5,9 +5,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.api.frames import STRING
+from nbfileops.api.inputs import make_resolver, one_location
+from nbfileops.core.dtypes import STRING, pandas_dtype
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import error
+from nbfileops.stores.locations import Location
 
 
 def require_columns(frame: pd.DataFrame, *names: str) -> None:
@@ -29,7 +31,7 @@ def texts(frame: pd.DataFrame, name: str) -> pa.Array:
 
 
 def as_series(values: pa.Array, index: pd.Index) -> "pd.Series[str]":
-    series: pd.Series[str] = values.cast(TEXT).to_pandas(types_mapper={TEXT: STRING}.get)
+    series: pd.Series[str] = values.cast(TEXT).to_pandas(types_mapper=pandas_dtype)
     return series.set_axis(index)
 
 
@@ -46,11 +48,17 @@ def times(frame: pd.DataFrame) -> "pd.Series[pd.Timestamp]":
     return pd.to_datetime(given, utc=True, errors="coerce", format="ISO8601", cache=False)
 
 
+def locations(frame: pd.DataFrame, default_account: str | None = None) -> list[Location]:
+    resolver = make_resolver()
+    pairs = zip(frame["path"], texts(frame, "account").to_pylist(), strict=True)
+    return [one_location(path, resolver, account or default_account) for path, account in pairs]
+
+
 def is_folder(frame: pd.DataFrame) -> "pd.Series[bool]":
     return strings(frame, "path").fillna("").str.endswith("/")
 
 
-def named(frame: pd.DataFrame) -> pd.DataFrame:
+def latest(frame: pd.DataFrame) -> pd.DataFrame:
     """The latest row of each file or folder, without blank, failed and vanished ones."""
     require_columns(frame, "path")
     frame = frame.reset_index(drop=True)
@@ -68,7 +76,7 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
 
 def stored_files(frame: pd.DataFrame) -> pd.DataFrame:
     """The files and links that are still there, numbered from 0."""
-    frame = named(frame)
+    frame = latest(frame)
     gone = strings(frame, "status").isin(["moved", "deleted"])
     return _where(frame, ~is_folder(frame) & ~gone).reset_index(drop=True)
 

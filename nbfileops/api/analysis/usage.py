@@ -1,6 +1,5 @@
 """How many files and bytes there are, and where."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.api.analysis import rows
+from nbfileops.api.options import converted, whole_number
 from nbfileops.stores.entries import TEXT, text
 from nbfileops.stores.errors import error, suggestion
 
@@ -25,7 +25,7 @@ _COMPRESSIONS = ("gz", "bz2", "xz", "zst", "lz4")
 
 
 def counts(frame: pd.DataFrame) -> "pd.Series[int]":
-    frame = rows.named(frame)
+    frame = rows.latest(frame)
     is_folder = rows.is_folder(frame)
     folders, size = int(is_folder.sum()), int(rows.sizes(frame)[~is_folder].sum())
     return pd.Series(
@@ -34,12 +34,12 @@ def counts(frame: pd.DataFrame) -> "pd.Series[int]":
 
 
 def usage(frame: pd.DataFrame, by: str, depth: int) -> pd.DataFrame:
-    if not isinstance(depth, Integral) or depth < 1:
-        raise error("bad_option", f"depth takes a whole number from 1 up, not {depth!r}.")
-    frame = rows.named(frame)
+    depth = converted("depth", whole_number(1), depth)
+    frame = rows.latest(frame)
     if (is_folder := rows.is_folder(frame)).any():
-        _warn_of_unlisted(frame, is_folder)
         frame = frame[~is_folder]
+        if not rows.strings(frame, "relative_path").str.contains("/", regex=False).any():
+            print("What the listed folders hold is not counted. List with -r to include it.")
     grouped = rows.sizes(frame).groupby(_labels(frame, by, depth), observed=False)
     table = pd.DataFrame({"files": grouped.size(), "bytes": grouped.sum()}).astype("int64")
     table["share"] = table["bytes"] / max(table["bytes"].sum(), 1)
@@ -48,12 +48,6 @@ def usage(frame: pd.DataFrame, by: str, depth: int) -> pd.DataFrame:
     else:
         table = table.sort_values("bytes", ascending=False, kind="stable")
     return table.rename_axis(by)
-
-
-def _warn_of_unlisted(frame: pd.DataFrame, is_folder: "pd.Series[bool]") -> None:
-    relative = rows.strings(frame, "relative_path")[~is_folder]
-    if not relative.str.contains("/", regex=False).any():
-        print("What the listed folders hold is not counted. List with -r to include it.")
 
 
 def _labels(frame: pd.DataFrame, by: str, depth: int) -> "pd.Series[Any]":

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from nbfileops.api.analysis import rows
-from nbfileops.api.frames import STRING
 from nbfileops.api.quantities import counted, readable_size
+from nbfileops.core.dtypes import STRING
 from nbfileops.core.partitions import partition_columns
 
 _AGE_UNITS = {"minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
@@ -43,7 +43,7 @@ def readable(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def readable_sizes(sizes: "pd.Series[int]") -> "pd.Series[str]":
-    """To three digits, which leaves few enough values to word each one."""
+    """Rounded to three digits, so that few distinct values need formatting."""
     exact = sizes.astype("float64")
     step = 10 ** np.maximum(np.floor(np.log10(exact.clip(lower=1))) - 2, 0)
     rounded = (exact / step).round() * step

@@ -1,90 +1,176 @@
-"""Fetches files side by side, and parses each on a thread."""
+"""Fetches files side by side, parses each on a thread, and joins them into one frame."""
 
 import asyncio
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
 
 from nbfileops.core.decryption import Key
-from nbfileops.core.files.readers import (
-    RangedFile,
-    file_entry,
-    is_encrypted,
-    wants_one_fetch,
-    whole_file,
-)
+from nbfileops.core.engine import each
+from nbfileops.core.files import readers
+from nbfileops.core.files.finding import SourceFile
+from nbfileops.core.parsing import frames
 from nbfileops.core.parsing.budget import Budget
-from nbfileops.core.parsing.choices import Choices
-from nbfileops.core.parsing.formats import check_known, form_of, parse
-from nbfileops.core.parsing.parts import Part
+from nbfileops.core.parsing.formats import check_known, format_of, parse
+from nbfileops.core.parsing.options import ParseOptions
+from nbfileops.core.parsing.parsed_file import FilesFailedError, ParsedFile
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 
 SMALL = 128 << 10  # One request for all of it is quicker than several for parts.
+FILES_AT_ONCE = 32
 PARSERS_AT_ONCE = 4
+FILE_NOTICES = 5
+
+
+def ends_read(fault: FileOpsError, run: Run) -> bool:
+    """Whether a file's failure stops the other files too."""
+    fatal = ("too_large", "bad_pattern", "missing_library", "cancelled")
+    return run.on_error == "stop" or fault.code in fatal
 
 
 class Loader:
-    def __init__(self, choices: Choices, key: Key | None, budget: Budget, run: Run) -> None:
-        self._choices, self._key, self._budget, self._run = choices, key, budget, run
+    """Leaves each file with either `parsed` or `fault`."""
+
+    def __init__(self, options: ParseOptions, key: Key | None, limit: int, run: Run) -> None:
+        self._options, self._key, self._budget, self._run = options, key, Budget(limit), run
         self._parsers = asyncio.Semaphore(PARSERS_AT_ONCE)
 
-    def reserve(self, location: Location, entry: Entry) -> None:
-        """Refuses what a name and a size already rule out, before anything is fetched."""
-        if entry.size:
-            check_known(location.name, Part(location.url, self._choices, self._budget))
-        if self.takes_whole(location, entry):
-            self._budget.spend(entry.size, location.url)
+    async def frame(self, files: list[SourceFile], partitions: bool = False) -> pd.DataFrame:
+        try:
+            await self._load_all(files)
+            return await asyncio.to_thread(self._join, files, partitions)
+        except MemoryError as fault:
+            fault.__traceback__ = None  # A notebook keeps the error, and with it what was read.
+            for file in files:
+                file.parsed = None
+            raise error(
+                "too_large",
+                "This read needs more memory than the kernel can get. Read fewer files, or less "
+                "of them with --columns or --rows.",
+            ) from None
+        finally:
+            self._budget.close()
 
-    def takes_whole(self, location: Location, entry: Entry) -> bool:
-        parser, compression = form_of(location.name, self._choices)
-        by_column = parser == "parquet" and self._choices.columns and not compression
-        by_column = by_column and not wants_one_fetch(location, entry)
-        by_row = self._choices.rows and parser != "bytes"
+    async def _load_all(self, files: list[SourceFile]) -> None:
+        for file in files:  # What names and sizes rule out is refused before anything is fetched.
+            with self._recording_failure(file):
+                self._reserve(file)
+        ready = [(file, file.entry) for file in files if file.entry and not file.fault]
+        progress = self._run.progress  # The bar holds this one.
+        progress.activity, progress.files, progress.bytes = "Reading", 0, 0
+        progress.total_files = len(ready)
+        progress.total_bytes = sum(
+            e.size for file, e in ready if self._takes_whole(file.location, e)
+        )
+
+        async def load(job: tuple[SourceFile, Entry]) -> None:
+            file, entry = job
+            with self._recording_failure(file):
+                file.parsed = await self._load(file.location, entry)
+            progress.files += 1
+
+        at_once = max((file.location.store.abilities.concurrency for file in files), default=1)
+        await each(ready, load, min(at_once, FILES_AT_ONCE))
+
+    def _join(self, files: list[SourceFile], partitions: bool) -> pd.DataFrame:
+        if partitions:
+            frames.add_partitions([file.parsed for file in files if file.parsed])
+        build = frames.fields_frame if self._options.fields else frames.contents_frame
+        while True:
+            files, notices = [file for file in files if file.parsed], list[str]()
+            parsed = [file.parsed for file in files if file.parsed]
+            try:
+                frame = build(parsed, self._options, notices.append)
+                break
+            except FilesFailedError as failed:
+                for at, fault in failed.faults.items():
+                    files[at].fault, files[at].parsed = fault, None
+                if ends_read(first := failed.faults[min(failed.faults)], self._run):
+                    raise first from None
+        of_files = [notice for each in parsed for notice in each.notices]
+        if len(of_files) > FILE_NOTICES:
+            of_files[FILE_NOTICES:] = [f"And {len(of_files) - FILE_NOTICES:,} more such notices."]
+        self._run.notices.extend([*of_files, *notices])
+        return frame
+
+    @contextmanager
+    def _recording_failure(self, file: SourceFile) -> Iterator[None]:
+        try:
+            yield
+        except FileOpsError as fault:
+            file.fault = fault
+            if ends_read(fault, self._run):
+                raise
+
+    def _reserve(self, file: SourceFile) -> None:
+        location, entry = file.location, file.entry
+        if file.fault:
+            raise file.fault
+        if entry and entry.size:
+            check_known(location.name, ParsedFile(location.url, self._options, self._budget))
+            self._budget.spend(entry.size * self._takes_whole(location, entry), location.url)
+
+    def _takes_whole(self, location: Location, entry: Entry) -> bool:
+        parser, compression = format_of(location.name, self._options)
+        by_column = parser == "parquet" and self._options.columns and not compression
+        if location.store.abilities.read_may_remove and entry.size <= readers.LONGEST_READ_AHEAD:
+            by_column = False  # The server may hand the file out only once.
+        by_row = self._options.rows and parser != "bytes"
         return entry.size <= SMALL or not (by_column or by_row)
 
-    async def load(self, location: Location, entry: Entry) -> Part:
-        """After `reserve`."""
-        part = Part(location.url, self._choices, self._budget)
-        parser, compression = form_of(location.name, self._choices)
+    async def _load(self, location: Location, entry: Entry) -> ParsedFile:
+        parsed = ParsedFile(location.url, self._options, self._budget)
+        parser, compression = format_of(location.name, self._options)
         if not entry.size and not parser:
-            return part  # Such as a marker among a frame's rows.
-        if self.takes_whole(location, entry) or await self._is_encrypted(location, entry, part):
-            file = await whole_file(location, entry, self._run, self._key)
-            if compression or parser in ("parquet", "excel"):
-                part.spend(-entry.size)  # It counts as it is unpacked.
-            await self._parse_whole(file, location, part, parser)
+            return parsed  # Such as a marker among a frame's rows.
+        is_packed = compression or parser in ("parquet", "excel")  # It counts as it is unpacked.
+        if self._takes_whole(location, entry) or await self._is_encrypted(location, entry, parsed):
+            file = await readers.whole_file(location, entry, self._run, self._key)
+            parsed.spend(-entry.size if is_packed else 0)
+            await self._parse_whole(file, location, parsed, parser)
         else:
-            counts = not compression and parser not in ("parquet", "excel")
-            ranged = RangedFile(location, entry, self._run, lambda size: part.spend(size * counts))
-            await asyncio.to_thread(parse, io.BufferedReader(ranged), location.name, part)
-        if not part.count:
-            part.notices.append(f"{location} holds no rows.")
-        return part
+            ranged = readers.RangedFile(
+                location,
+                entry,
+                self._run,
+                lambda size: parsed.spend(0 if is_packed else size),
+                readers.SHORT_REST,
+            )
+            await asyncio.to_thread(parse, io.BufferedReader(ranged), location.name, parsed)
+        if not parsed.count:
+            parsed.notices.append(f"{location} holds no rows.")
+        return parsed
 
     async def _parse_whole(
-        self, file: io.BytesIO, location: Location, part: Part, parser: str | None
+        self, file: io.BytesIO, location: Location, parsed: ParsedFile, parser: str | None
     ) -> None:
         """Asks for an instruction file only where the bytes may be ciphertext, to save requests."""
-        may_be_encrypted = parser == "bytes" or self._choices.encoding != Choices.encoding
+        may_be_encrypted = parser == "bytes" or self._options.encoding != ParseOptions.encoding
         refusal = None
         try:
             async with self._parsers:
-                await asyncio.to_thread(parse, file, location.name, part)
+                await asyncio.to_thread(parse, file, location.name, parsed)
         except FileOpsError as fault:
             if fault.code != "parse_failed":
                 raise
             refusal = fault
         if (refusal or may_be_encrypted) and not self._key:
-            await is_encrypted(location, Entry(location.path), self._run, None)
+            await readers.is_encrypted(location, Entry(location.path), self._run, None)
         if refusal:
             raise refusal
 
-    async def _is_encrypted(self, location: Location, entry: Entry, part: Part) -> bool:
-        """Then all of it must be fetched and checked, however little is wanted."""
-        store = location.store
+    async def _is_encrypted(self, location: Location, entry: Entry, parsed: ParsedFile) -> bool:
+        """If so, all of it must be fetched and checked, however little is wanted."""
+        store, run = location.store, self._run
         if store.abilities.metadata:
-            entry = store.check_version(location.path, await file_entry(location, self._run), entry)
-        if encrypted := await is_encrypted(location, entry, self._run, self._key):
-            part.spend(entry.size)
+            entry = store.check_version(
+                location.path, await readers.file_entry(location, run), entry
+            )
+        if encrypted := await readers.is_encrypted(location, entry, run, self._key):
+            parsed.spend(entry.size)
         return encrypted

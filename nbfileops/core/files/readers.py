@@ -16,11 +16,7 @@ from nbfileops.stores.locations import Location
 
 SHORTEST_RANGE = 64 << 10
 LONGEST_READ_AHEAD = 16 << 20
-
-
-def wants_one_fetch(location: Location, entry: Entry) -> bool:
-    """Some SFTP and FTP servers hand a file out once, and remove it then."""
-    return location.store.abilities.read_may_remove and entry.size <= LONGEST_READ_AHEAD
+SHORT_REST = 1 << 20
 
 
 class RangedFile(io.RawIOBase):
@@ -33,11 +29,14 @@ class RangedFile(io.RawIOBase):
         location: Location,
         entry: Entry,
         run: Run,
-        before_fetch: Callable[[int], None] | None = None,
+        before_fetch: Callable[[int], None] = lambda _: None,
+        rest: int = LONGEST_READ_AHEAD,
     ) -> None:
         self.name = location.url
         self._before_fetch = before_fetch  # Is told each range's length, and may refuse it.
         self._location, self._entry, self._run = location, entry, run
+        # Where a server may remove what it has sent, a range takes along a rest this short.
+        self._rest = rest if location.store.abilities.read_may_remove else 0
         self._position = 0
         self._start, self._held = 0, b""
         self._ahead = SHORTEST_RANGE
@@ -76,8 +75,7 @@ class RangedFile(io.RawIOBase):
             return memoryview(b"")
         if not self._start <= self._position < self._start + len(self._held):
             start, length = self._range_for(count)
-            if self._before_fetch:
-                self._before_fetch(length)
+            self._before_fetch(length)
             if self._whole:
                 self._whole.seek(start)
                 self._held = self._whole.read(length)
@@ -93,19 +91,15 @@ class RangedFile(io.RawIOBase):
 
     def _range_for(self, count: int) -> tuple[int, int]:
         """The start and length to fetch, for `count` bytes from the current position."""
-        # Reading on in order earns ever longer ranges; a jump starts small again.
+        if self._entry.size <= self._rest:
+            return 0, self._entry.size
+        # Ranges grow while the reading is sequential, and start small again after a jump.
         goes_on = self._held and self._position == self._start + len(self._held)
         self._ahead = min(4 * self._ahead, LONGEST_READ_AHEAD) if goes_on else SHORTEST_RANGE
         left = self._entry.size - self._position
         # A buffer splits a long read in two, which the margin keeps to one request.
         length = min(left, max(count + io.DEFAULT_BUFFER_SIZE, self._ahead))
-        # A caller that counts the bytes wants only a part.
-        if self._location.store.abilities.read_may_remove and not self._before_fetch:
-            if wants_one_fetch(self._location, self._entry):
-                return 0, self._entry.size
-            if left - length <= LONGEST_READ_AHEAD:  # An FTP server may have sent the rest by then.
-                length = left
-        return self._position, length
+        return self._position, left if left - length <= self._rest else length
 
     async def _fetch(self, start: int, length: int) -> bytes:
         store, path = self._location.store, self._location.path
@@ -121,14 +115,18 @@ class RangedFile(io.RawIOBase):
         return data
 
 
+def refuse_folder(location: Location, entry: Entry | None) -> None:
+    if location.is_folder or (entry and entry.type == "folder"):
+        raise error("not_a_file", f"{location} is a folder. Name a file in it.")
+
+
 async def file_entry(location: Location, run: Run) -> Entry:
     """The file behind any link, with its metadata."""
     store = location.store
     entry = None
     if not location.is_folder:
         entry = await run.retrying(lambda: store.stat(location.path, follow_links=True), store)
-    if location.is_folder or (entry and entry.type == "folder"):
-        raise error("not_a_file", f"{location} is a folder. Name a file in it.")
+    refuse_folder(location, entry)
     if entry is None:
         raise await explained(store.not_found(location.path), location, run)
     return entry

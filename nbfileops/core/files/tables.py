@@ -31,6 +31,11 @@ _PARTITION_VALUE = re.compile(r"=[^/]*")
 MANY_FOLDERS = 8
 
 
+def may_be_table_file(relative_path: str | None, parser: str | None) -> bool:
+    """A data file, or a file of a table's log that came along with its folder."""
+    return parser == "parquet" or bool(re.search(r"/(_delta_log/|\.hoodie)", f"/{relative_path}"))
+
+
 def table_error(folder: Location, log: str = "_delta_log/") -> FileOpsError:
     return error(
         "unsupported",

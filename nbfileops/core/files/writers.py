@@ -6,14 +6,13 @@ import io
 import mimetypes
 import sys
 import warnings
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from types import TracebackType
 from typing import Any
 from weakref import WeakSet
 
 from nbfileops.core import engine
-from nbfileops.core.files.readers import checksum
+from nbfileops.core.files.readers import checksum, refuse_folder
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Upload, WriteOptions
 from nbfileops.stores.errors import FileOpsError, error
@@ -25,7 +24,14 @@ BLOCK = 8 << 20
 _files: WeakSet["StagedFile"] = WeakSet()
 
 
-class StagedFile(io.BufferedIOBase):
+class _DiscardOnError(io.IOBase):
+    discard: Callable[[], None]
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        (self.discard if kind else self.close)()
+
+
+class StagedFile(_DiscardOnError, io.BufferedIOBase):
     """Not a `BufferedWriter`, whose `name` pandas would open by itself, past the staging."""
 
     def __init__(self, location: Location, run: Run, overwrite: bool) -> None:
@@ -88,14 +94,6 @@ class StagedFile(io.BufferedIOBase):
         if upload:
             with suppress(FileOpsError):  # The fault that led here is the one to report.
                 engine.run(upload.abort())
-
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
-        if kind:
-            self.discard()
-        else:
-            self.close()
 
     def abandon(self) -> None:
         """For a file that nobody will close. This may be any thread, so it cannot wait."""
@@ -194,19 +192,11 @@ def _leave_all_to_parent() -> None:
 in_forked_child(_leave_all_to_parent)
 
 
-class StagedText(io.TextIOWrapper):
+class StagedText(_DiscardOnError, io.TextIOWrapper):
     def __init__(self, file: StagedFile, encoding: str, errors: str | None, newline: str | None):
         super().__init__(file, encoding, errors, newline)
         self.mode = file.mode[0]  # type: ignore[misc]
         self.discard = file.discard
-
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
-        if kind:
-            self.discard()
-        else:
-            self.close()
 
     def close(self) -> None:
         if self.closed:
@@ -229,7 +219,6 @@ async def check_target(location: Location, run: Run, overwrite: bool) -> None:
     except FileOpsError as fault:
         if fault.code != "access_denied":  # The account may write without being allowed to look.
             raise
-    if location.is_folder or (there and there.type == "folder"):
-        raise error("not_a_file", f"{location} is a folder. Name a file in it.")
+    refuse_folder(location, there)
     if there and not overwrite:
         raise error("target_exists", f'{location} already exists. Mode "w" would replace it.')

@@ -8,7 +8,7 @@ from nbfileops.stores.errors import error
 
 
 class Budget:
-    """Shared by the threads that parse. Closing it ends them, since no cancellation can."""
+    """Shared by the threads that parse. They cannot be cancelled, so closing this stops them."""
 
     def __init__(self, limit: int) -> None:
         self.limit, self._spent = limit, 0

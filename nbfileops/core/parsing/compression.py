@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from nbfileops.core.parsing.parts import Part
+from nbfileops.core.parsing.parsed_file import ParsedFile
 
 CHUNK = 1 << 20
 USUAL_RATIO = 20
@@ -25,38 +25,39 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
 COMPRESSIONS = (*_UNPACKERS, "none")
 
 
-def only_member(file: IO[bytes], part: Part) -> zipfile.ZipInfo:
+def only_member(file: IO[bytes], parsed: ParsedFile) -> zipfile.ZipInfo:
     members = _members(file)
     if len(members) != 1:
-        raise part.refusal(
+        raise parsed.refusal(
             f"it holds {len(members):,} files, not one. Open it with zipfile and nbfileops.open."
         )
     return members[0]
 
 
-def unpacked_stream(file: IO[bytes], compression: str, part: Part) -> IO[bytes]:
-    """For a parser that may stop early. Only what it takes counts against the limit."""
-    return io.BufferedReader(_Metered(_UNPACKERS[compression](file), part))
+def unpacked_stream(file: IO[bytes], compression: str, parsed: ParsedFile) -> IO[bytes]:
+    """Only what the parser takes counts against the limit."""
+    return io.BufferedReader(_Metered(_UNPACKERS[compression](file), parsed))
 
 
-def unpacked_whole(file: IO[bytes], compression: str, part: Part) -> IO[bytes]:
+def unpacked_whole(file: IO[bytes], compression: str, parsed: ParsedFile) -> IO[bytes]:
     """Counts all of it first, since parsing takes several times the memory of the bytes.
 
     What is unusually large is dropped while it is counted, and unpacked again if it fits.
     """
     if compression == "zip":  # The reader gives no more than the stated size.
-        part.spend(only_member(file, part).file_size)
-        return _UNPACKERS[compression](file)  # type: ignore[no-any-return]
+        parsed.budget.check(only_member(file, parsed).file_size, parsed.url)
+        return unpacked_stream(file, compression, parsed)
     packed = file.read()
-    most_held = min(USUAL_RATIO * len(packed) + CHUNK, part.budget.limit // 8)
+    most_held = min(USUAL_RATIO * len(packed) + CHUNK, parsed.budget.limit // 8)
     stream, held, size = _UNPACKERS[compression](io.BytesIO(packed)), io.BytesIO(), 0
     while chunk := stream.read(CHUNK):
-        part.spend(len(chunk))
+        parsed.spend(len(chunk))
         size += len(chunk)
         if size <= most_held:
             held.write(chunk)
     if size > most_held:
-        return io.BufferedReader(_Metered(_UNPACKERS[compression](io.BytesIO(packed)), part, 0))
+        parsed.spend(-size)
+        return unpacked_stream(io.BytesIO(packed), compression, parsed)
     held.seek(0)
     return held
 
@@ -71,16 +72,14 @@ def _members(file: IO[bytes]) -> list[zipfile.ZipInfo]:
 
 
 class _Metered(io.RawIOBase):
-    """With a `cost` of 0 for each byte, it only notices an interrupt."""
-
-    def __init__(self, unpacked: IO[bytes], part: Part, cost: int = 1) -> None:
-        self._unpacked, self._part, self._cost = unpacked, part, cost
+    def __init__(self, unpacked: IO[bytes], parsed: ParsedFile) -> None:
+        self._unpacked, self._parsed = unpacked, parsed
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self._unpacked.read(len(buffer))
-        self._part.spend(self._cost * len(data))
+        self._parsed.spend(len(data))
         buffer[: len(data)] = data
         return len(data)

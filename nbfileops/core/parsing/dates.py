@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core.parsing.texts import Texts
+from nbfileops.core.parsing.text_values import TextValues
 
 _MONTH, _DAY = r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _MONTH_NAME = (
@@ -28,7 +28,7 @@ _SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|{_DAY}-{_MONTH_NAME}-\d\d){_TIME}"
 DATE = "|".join((_YEAR_FIRST, _NAMED, _DAY_FIRST, _MONTH_FIRST, _SHORT_YEAR))
 
 
-def iso_dates(texts: Texts, date_format: str | None) -> pa.Array | None:
+def iso_dates(texts: TextValues, date_format: str | None) -> pa.Array | None:
     """The quick way, for a column of which Arrow reads every value."""
     if texts.share(_YEAR_FIRST) == 1 and not (date_format or "").startswith("%Y-%d"):
         for unit, zone in product(("us", "ns"), (None, "UTC")):
@@ -37,7 +37,7 @@ def iso_dates(texts: Texts, date_format: str | None) -> pa.Array | None:
     return None
 
 
-def to_dates(texts: Texts, date_format: str | None, *, forced: bool) -> pa.Array | None:
+def to_dates(texts: TextValues, date_format: str | None, *, forced: bool) -> pa.Array | None:
     """Timestamps, in UTC where they have zones. None leaves the column as text."""
     if date_format:
         dates = _by_format(texts, date_format)
@@ -49,11 +49,11 @@ def to_dates(texts: Texts, date_format: str | None, *, forced: bool) -> pa.Array
     else:
         return None
     if dates is not None and forced:
-        texts.refuse(np.asarray(dates.is_null()), f"{fault}, or give {texts.as_text}.")
+        texts.refuse(np.asarray(dates.is_null()), f"{fault}, or give {texts.string_option}.")
     return None if dates is None or dates.null_count else dates
 
 
-def _by_format(texts: Texts, date_format: str) -> pa.Array:
+def _by_format(texts: TextValues, date_format: str) -> pa.Array:
     zoned = "%z" in date_format.lower()
     dates = _parsed(texts.values, date_format, zoned)
     if dates.null_count and not zoned and not date_format.startswith("%Y"):
@@ -63,19 +63,19 @@ def _by_format(texts: Texts, date_format: str) -> pa.Array:
     return dates
 
 
-def _by_shape(texts: Texts, forced: bool) -> pa.Array | None:
+def _by_shape(texts: TextValues, forced: bool) -> pa.Array | None:
     """Each file must show by itself whether its days or its months come first."""
     texts.refuse(
         texts.matching(_SHORT_YEAR),
         "whose order and century are unclear. Give --date-format, such as %d/%m/%y, %m/%d/%y or "
-        f"%d-%b-%y, or {texts.as_text}.",
+        f"%d-%b-%y, or {texts.string_option}.",
     )
     day_first, month_first = texts.matching(_DAY_FIRST), texts.matching(_MONTH_FIRST)
     shows_days = texts.in_files_with(day_first & ~month_first)
     shows_months = texts.in_files_with(month_first & ~day_first)
     texts.refuse(
         shows_days & month_first & ~day_first,
-        f"among dates that start with the day. Correct it, or give {texts.as_text}.",
+        f"among dates that start with the day. Correct it, or give {texts.string_option}.",
     )
     by_days, by_months = (
         pc.replace_substring_regex(texts.values, r"^0?(\d\d?)[-/.]0?(\d\d?)[-/.](\d{4})", order)
@@ -85,11 +85,11 @@ def _by_shape(texts: Texts, forced: bool) -> pa.Array | None:
     texts.refuse(
         matters & day_first & ~shows_days & ~shows_months,
         "where either the day or the month may come first. Give --date-format, such as %d/%m/%Y "
-        f"or %m/%d/%Y, or {texts.as_text}.",
+        f"or %m/%d/%Y, or {texts.string_option}.",
     )
     zoned = texts.matching(f".*{_CLOCK}{_ZONE}")
     if zoned.any() and not zoned.all():
-        texts.refuse(~zoned & forced, f"without a zone, unlike others. Give {texts.as_text}.")
+        texts.refuse(~zoned & forced, f"without a zone, unlike others. Give {texts.string_option}.")
         return None
     values = pc.if_else(texts.matching(DATE), pc.if_else(shows_days, by_days, by_months), None)
     return _parsed(values, "mixed", bool(zoned.any()))

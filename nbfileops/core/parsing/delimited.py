@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from nbfileops.core.parsing.grids import Grid, read_grid
 from nbfileops.core.parsing.headers import Row
-from nbfileops.core.parsing.parts import Part, shown
+from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import require
 
@@ -30,36 +30,37 @@ _QUOTED = re.compile(r'"(?<![^,;\t|\n ]")(?:[^"]++|"")*+(?:"|\Z)')
 _BACKSLASH_QUOTED = re.compile(r'(?s)"((?:[^"\\]++|\\.)*+)"')
 
 
-def read_csv(text: IO[str], part: Part) -> None:
-    _read(text, part, part.choices.delimiter)
+def read_csv(text: IO[str], parsed: ParsedFile) -> None:
+    _read(text, parsed, parsed.options.delimiter)
 
 
-def read_tsv(text: IO[str], part: Part) -> None:
-    _read(text, part, part.choices.delimiter or "\t")
+def read_tsv(text: IO[str], parsed: ParsedFile) -> None:
+    _read(text, parsed, parsed.options.delimiter or "\t")
 
 
-def _read(text: IO[str], part: Part, delimiter: str | None) -> None:
-    if part.choices.backslash_quotes:
+def _read(text: IO[str], parsed: ParsedFile, delimiter: str | None) -> None:
+    if parsed.options.backslash_quotes:
         text = io.StringIO(_BACKSLASH_QUOTED.sub(_with_doubled_quotes, text.read()), newline="")
     lines = text.readlines(SAMPLE_SIZE)
-    while len(lines) < (part.choices.skip_rows or 0) + 2 and (more := text.readlines(SAMPLE_SIZE)):
+    wanted = (parsed.options.skip_rows or 0) + 2
+    while len(lines) < wanted and (more := text.readlines(SAMPLE_SIZE)):
         lines += more
     if lines and "\0" in lines[0]:
-        raise part.refusal(
+        raise parsed.refusal(
             "its first line has NUL bytes, as UTF-16 or a binary file has. "
             "Give --encoding utf-16-le, --compression or --parser."
         )
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's convention.
         delimiter, lines[0] = delimiter or declared[1], "\n"
-    delimiter = delimiter or _delimiter(lines[part.choices.skip_rows :], part)
-    part.semicolons = delimiter == ";"
-    splitter = _Splitter(lines, text, delimiter, part)
-    read_grid(splitter.rows(), part, even=True, in_bulk=splitter.add_blocks)
-    if len(part.columns) == len(part.names) == 1 and not part.choices.delimiter:
-        name, (column,) = part.names[0], part.columns.values()
+    delimiter = delimiter or _delimiter(lines[parsed.options.skip_rows :], parsed)
+    parsed.semicolons = delimiter == ";"
+    splitter = _Splitter(lines, text, delimiter, parsed)
+    read_grid(splitter.rows(), parsed, even=True, in_bulk=splitter.add_blocks)
+    if len(parsed.columns) == len(parsed.names) == 1 and not parsed.options.delimiter:
+        name, (column,) = parsed.names[0], parsed.columns.values()
         held = (each for each in DELIMITERS if each in name)
         if any(not pc.match_substring(column.values, each).false_count for each in held):
-            raise part.refusal(f"it gives only the one column {shown(name)}. Give --delimiter.")
+            raise parsed.refusal(f"it gives only the one column {quoted(name)}. Give --delimiter.")
 
 
 def _with_doubled_quotes(field: re.Match[str]) -> str:
@@ -67,7 +68,7 @@ def _with_doubled_quotes(field: re.Match[str]) -> str:
     return '"' + re.sub(r'\\(["\\])', r"\1", field[1]).replace('"', '""') + '"'
 
 
-def _delimiter(lines: list[str], part: Part) -> str:
+def _delimiter(lines: list[str], parsed: ParsedFile) -> str:
     clevercsv = require("clevercsv", "Reading CSV", "clevercsv")
     # What quotes hold says nothing of the delimiter, and a long text would fill the sample.
     rows = _QUOTED.sub('"x"', "".join(lines).replace("\0", "")).split("\n")
@@ -78,7 +79,7 @@ def _delimiter(lines: list[str], part: Part) -> str:
         return present[0] if present else ","
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=present)
     if dialect is None:
-        raise part.refusal("several delimiters fit it equally well. Give --delimiter.")
+        raise parsed.refusal("several delimiters fit it equally well. Give --delimiter.")
     return str(dialect.delimiter or ",")
 
 
@@ -91,21 +92,21 @@ def _is_stray(mark: str, rows: list[str]) -> bool:
 class _Splitter:
     """Arrow is quick, but forgives broken quotes and names no row, so it gets only clean blocks."""
 
-    def __init__(self, lines: list[str], text: IO[str], delimiter: str, part: Part) -> None:
+    def __init__(self, lines: list[str], text: IO[str], delimiter: str, parsed: ParsedFile) -> None:
         self._held = io.StringIO("".join(lines), newline="")  # Taken from the text, not yet split.
-        self._text, self._delimiter, self._part = text, delimiter, part
+        self._text, self._delimiter, self._parsed = text, delimiter, parsed
         self._number = 0
         self._line = ""
         self._refused = 0  # How much of what is held must be split row by row.
 
     def rows(self) -> Iterator[Row]:
-        choices = self._part.choices
+        options = self._parsed.options
         csv.field_size_limit(LONGEST_FIELD)
         reader = csv.reader(
             self._lines(),
             delimiter=self._delimiter,
-            quoting=csv.QUOTE_NONE if choices.no_quotes else csv.QUOTE_MINIMAL,
-            skipinitialspace=not choices.keep_text or self._delimiter == " ",
+            quoting=csv.QUOTE_NONE if options.no_quotes else csv.QUOTE_MINIMAL,
+            skipinitialspace=not options.keep_text or self._delimiter == " ",
             strict=True,
         )
         try:
@@ -114,7 +115,7 @@ class _Splitter:
                 # A line of spaces is blank, whereas "" is a cell.
                 yield self._number, [] if cells == [""] and '"' not in self._line else cells
         except csv.Error:
-            raise self._part.refusal(
+            raise self._parsed.refusal(
                 f"a quote in row {self._number + 1:,} is not closed at the end of its field. "
                 'Correct it, or give --backslash-quotes if it has \\" for a quote, as from Spark, '
                 "or --no-quotes if quotes are plain text."
@@ -160,7 +161,7 @@ class _Splitter:
             yield line
 
     def _table(self, block: bytes, width: int) -> pa.Table | None:
-        quoting = not self._part.choices.no_quotes
+        quoting = not self._parsed.options.no_quotes
         if len(block) <= SAMPLE_SIZE or not self._delimiter.isascii():
             return None
         if not _is_clean(block, ord(self._delimiter), quoting):

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
 
-from nbfileops.core.parsing.choices import Choices
-from nbfileops.core.parsing.parts import Part, shown
+from nbfileops.core.parsing.options import ParseOptions
+from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
 from nbfileops.stores.errors import FileOpsError
 
 FEW_ROWS = 1000
@@ -21,9 +21,9 @@ _MARKS = {
 _UNICODE = re.compile("[^\0-\x7f\u0240-\u027f\u07c0-\u07ff]")
 
 
-def spare_unicode(file: Any, part: Part) -> IO[bytes]:
+def prefer_unicode(file: Any, parsed: ParsedFile) -> IO[bytes]:
     """A file that is Unicode is read as that. One that is so only in part is refused."""
-    if part.choices.rows and part.choices.rows <= FEW_ROWS:
+    if parsed.options.rows and parsed.options.rows <= FEW_ROWS:
         file = io.BufferedReader(file, FEW_ROWS << 10)
         data = file.peek()
         is_whole = len(data) < FEW_ROWS << 10
@@ -33,28 +33,30 @@ def spare_unicode(file: Any, part: Part) -> IO[bytes]:
     own = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     # UTF-16 without a mark has NULs, and ISO-2022 has escapes; both may pass for UTF-8.
     is_other = b"\0" in data or (data.isascii() and b"\x1b" in data)
-    if own in (None, Choices.encoding) and not is_other:
+    if own in (None, ParseOptions.encoding) and not is_other:
         try:
             codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
-            own = Choices.encoding if is_whole or not data.isascii() else None
+            own = ParseOptions.encoding if is_whole or not data.isascii() else None
         except UnicodeDecodeError as fault:
-            if mixture := _mixture(fault, part):
+            if mixture := _mixed_encodings_error(fault, parsed):
                 raise mixture from None
-    if own and own != part.choices.encoding:
+    if own and own != parsed.options.encoding:
         if not data.isascii():
-            part.notices.append(f"{part.url} is {own.removesuffix('-sig')}, and was read as that.")
-        part.choices = replace(part.choices, encoding=own)
+            parsed.notices.append(
+                f"{parsed.url} is {own.removesuffix('-sig')}, and was read as that."
+            )
+        parsed.options = replace(parsed.options, encoding=own)
     return file  # type: ignore[no-any-return]
 
 
-def not_decoded(fault: UnicodeDecodeError, part: Part) -> FileOpsError:
-    return (fault.encoding == "utf-8" and _mixture(fault, part)) or part.refusal(
+def decoding_error(fault: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError:
+    return (fault.encoding == "utf-8" and _mixed_encodings_error(fault, parsed)) or parsed.refusal(
         f"it is not {fault.encoding} text near {_around(fault)!r}. Give --encoding, "
         "such as cp1252 or utf-16 for a file from Windows, or --compression or --parser."
     )
 
 
-def _mixture(fault: UnicodeDecodeError, part: Part) -> FileOpsError | None:
+def _mixed_encodings_error(fault: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError | None:
     """The refusal for bytes that are not UTF-8, if one of their lines is."""
     data = fault.object
     if b"\0" in data or data.decode(errors="ignore").isascii():
@@ -63,8 +65,8 @@ def _mixture(fault: UnicodeDecodeError, part: Part) -> FileOpsError | None:
         with suppress(UnicodeDecodeError):
             if not line.isascii() and (found := _UNICODE.search(text := line.decode())):
                 near = text[max(found.start() - 12, 0) : found.end() + 12]
-                return part.refusal(
-                    f"it mixes UTF-8 ({shown(near)}) with another encoding ({_around(fault)!r}), "
+                return parsed.refusal(
+                    f"it mixes UTF-8 ({quoted(near)}) with another encoding ({_around(fault)!r}), "
                     "so either would garble some lines. Save it in one, or give --encoding with "
                     "--force-encoding if none of it is meant as UTF-8."
                 )

@@ -1,4 +1,4 @@
-"""Turns the rows of a delimited file or a sheet into columns. No cell is dropped unsaid."""
+"""Turns the rows of a delimited file or a sheet into columns. No cell is dropped in silence."""
 
 import re
 from collections import deque
@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core.parsing import scans
+from nbfileops.core.parsing import text_buffers
 from nbfileops.core.parsing.headers import (
     HEAD_ROWS,
     Row,
     check_not_repeated,
     filled,
     header_hint,
+    is_above_numbers,
     split_header,
-    tops_values,
 )
-from nbfileops.core.parsing.parts import Column, Part, shown
+from nbfileops.core.parsing.parsed_file import Column, ParsedFile, quoted
 from nbfileops.stores.entries import TEXT, text
 
 FIRST_BATCH, BATCH = 128, 4000  # For fewer rows, reading in bulk is not worth its start.
@@ -27,25 +27,29 @@ _TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesam
 
 
 def read_grid(
-    rows: Iterable[Row], part: Part, *, even: bool, in_bulk: Callable[["Grid"], None] | None = None
+    rows: Iterable[Row],
+    parsed: ParsedFile,
+    *,
+    even: bool,
+    in_bulk: Callable[["Grid"], None] | None = None,
 ) -> None:
     """With `even`, rows must agree in length: in a delimited file any other is cut or shifted.
 
     Between batches, `in_bulk` may add the rows that come next, in place of `rows`.
     """
-    choices = part.choices
+    options = parsed.options
     empty: list[Row] = []
-    body = _with_values(islice(rows, choices.skip_rows, None), empty, even)
+    body = _with_values(islice(rows, options.skip_rows, None), empty, even)
     footer: deque[Row] = deque()
-    if choices.skip_footer:
-        body = _without_last(body, choices.skip_footer, footer)
-    head = list(islice(body, HEAD_ROWS + (choices.unit_rows or 0)))
+    if options.skip_footer:
+        body = _without_last(body, options.skip_footer, footer)
+    head = list(islice(body, HEAD_ROWS + (options.unit_rows or 0)))
     if not head:
         return
-    names, below = split_header(head, part)
-    grid = Grid(names, head, below, footer, part, even)
-    remaining = islice(chain(below, body), choices.rows)
-    if choices.rows:
+    names, below = split_header(head, parsed)
+    grid = Grid(names, head, below, footer, parsed, even)
+    remaining = islice(chain(below, body), options.rows)
+    if options.rows:
         in_bulk = None
     size = max(len(below), FIRST_BATCH) if in_bulk else BATCH
     while batch := list(islice(remaining, size)):
@@ -53,12 +57,12 @@ def read_grid(
         if in_bulk and len(batch) == size:
             in_bulk(grid)
         size = BATCH
-    if len(grid.last) == 2 and choices.skip_footer is None and grid.count != choices.rows:
-        _check_no_footer(grid.last, names, part)
+    if len(grid.last) == 2 and options.skip_footer is None and grid.count != options.rows:
+        _check_no_footer(grid.last, names, parsed)
     grid.finish()
-    if part.header_unproven:
-        check_not_repeated(head[len(head) - len(below) - 1][0], part)
-    _name_empty_rows(empty, part)
+    if parsed.header_may_be_data:
+        check_not_repeated(head[len(head) - len(below) - 1][0], parsed)
+    _warn_of_empty_rows(empty, parsed)
 
 
 def _with_values(rows: Iterable[Row], empty: list[Row], delimited: bool) -> Iterator[Row]:
@@ -74,14 +78,12 @@ def _with_values(rows: Iterable[Row], empty: list[Row], delimited: bool) -> Iter
             empty.append(row)
 
 
-def _name_empty_rows(empty: list[Row], part: Part) -> None:
+def _warn_of_empty_rows(empty: list[Row], parsed: ParsedFile) -> None:
     """Amid the data, such a row may be a record whose values are all missing."""
-    if (numbers := part.row_numbers) is not None and len(numbers):
+    if (numbers := parsed.row_numbers) is not None and len(numbers):
         amid = [number for number, _ in empty if numbers[0] < number < numbers[-1]]
         if amid:
-            part.notices.append(
-                f"{part.url}: passed over rows without values, first row {amid[0]:,}."
-            )
+            parsed.warn(f"passed over rows without values, first row {amid[0]:,}.")
 
 
 def _without_last(rows: Iterator[Row], count: int, held: deque[Row]) -> Iterator[Row]:
@@ -91,20 +93,20 @@ def _without_last(rows: Iterator[Row], count: int, held: deque[Row]) -> Iterator
         yield held.popleft()
 
 
-def _check_no_footer(last: list[Row], names: list[str], part: Part) -> None:
+def _check_no_footer(last: list[Row], names: list[str], parsed: ParsedFile) -> None:
     (number_before, cells_before), (number, cells) = last
     values, before = filled(cells), filled(cells_before)
     is_total = len(values) > 1 and _TOTAL.fullmatch(values[0]) and values[:1] != before[:1]
     is_note = len(values) == 1 < len(before) and number > number_before + 1 and len(names) > 2
     if is_total or is_note:
-        raise part.refusal(
-            f"the last row, {number:,}, starts with {shown(values[0])}, like a total or a note. "
+        raise parsed.refusal(
+            f"the last row, {number:,}, starts with {quoted(values[0])}, like a total or a note. "
             "Give --skip-footer 1 to drop it, or --skip-footer 0 if it is data."
         )
 
 
 def _is_filled(cells: pa.Array) -> np.ndarray:
-    return scans.lengths(scans.trimmed(cells)) > 0
+    return text_buffers.lengths(text_buffers.trimmed(cells)) > 0
 
 
 def _some_row(tests: Iterable[np.ndarray]) -> bool:
@@ -112,7 +114,7 @@ def _some_row(tests: Iterable[np.ndarray]) -> bool:
     return all(passed.any() for passed in accumulate(tests, np.logical_and))
 
 
-def _whole(chunks: list[pa.Array]) -> pa.Array:
+def _concatenated(chunks: list[pa.Array]) -> pa.Array:
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays([pa.nulls(0, TEXT), *chunks])
 
 
@@ -123,27 +125,27 @@ class Grid:
         head: list[Row],
         below: list[Row],
         footer: deque[Row],
-        part: Part,
+        parsed: ParsedFile,
         even: bool,
     ) -> None:
         length = len(below[0][1]) if even and below else None
         self.count = 0
         self.last: list[Row] = []  # Up to two.
         self.width = length or len(names)
-        self._names, self._head, self._part = names, head, part
+        self._names, self._head, self._parsed = names, head, parsed
         self._footer = footer  # The latest rows, held back until others follow.
-        self._length = None if part.choices.pad_rows else length
+        self._length = None if parsed.options.pad_rows else length
         self._labels = [name or f"column_{at + 1}" for at, name in enumerate(names)]
         self._chunks: dict[int, list[pa.Array]] = {
-            at: [] for at, label in enumerate(self._labels) if part.choices.wants(label)
+            at: [] for at, label in enumerate(self._labels) if parsed.options.wants(label)
         }
         self._used = np.zeros(len(names), bool)
         self._numbers = [np.zeros(0, np.int64)]
         self._header = next((cells for _, cells in head if filled(cells) == filled(names)), None)
-        self._tops_values = tops_values(names, below)
+        self._is_above_numbers = is_above_numbers(names, below)
 
     def add(self, batch: list[Row]) -> None:
-        self._part.spend(0)
+        self._parsed.spend(0)
         self.count += len(batch)
         self.last = [*self.last, *batch[-2:]][-2:]
         if len(self._names) > 1:
@@ -156,7 +158,7 @@ class Grid:
             self._check_named(batch, cells, np.repeat(np.arange(len(batch)), lengths), starts)
         if self._length is not None:
             self._check_even(batch, (lengths != self._length) | (lengths < width))
-        self._part.spend(8 * int(np.maximum(width - lengths, 0).sum()))
+        self._parsed.spend(8 * int(np.maximum(width - lengths, 0).sum()))
         wanted = np.array(list(self._chunks), np.int64)[:, None]
         by_column = cells.take(
             pa.array((starts + wanted).ravel(), mask=(lengths <= wanted).ravel())
@@ -167,11 +169,12 @@ class Grid:
 
     def add_table(self, table: pa.Table, first_number: int) -> bool:
         """Adds nothing where `add` would drop or refuse a row."""
-        columns, names = [_whole(column.chunks) for column in table.columns], self._names
+        columns, names = [_concatenated(column.chunks) for column in table.columns], self._names
         if len(columns) < len(names) or len(table) <= len(self._footer):
             return False
         unnamed = (at for at in range(len(columns)) if at >= len(names) or not names[at])
-        used, allowed = [at for at in unnamed if _is_filled(columns[at]).any()], self._allowed()
+        used = [at for at in unnamed if _is_filled(columns[at]).any()]
+        allowed = self._may_hold_values()
         if any(at >= len(names) or not allowed[at] for at in used):
             return False
         if _some_row(~_is_filled(column) for column in columns):
@@ -189,7 +192,7 @@ class Grid:
             self.add(list(self._footer))
             self._footer.clear()
             self._footer.extend(end[-held:])
-        self._part.spend(0)
+        self._parsed.spend(0)
         self.count += count
         self.last = [*self.last, *end[: len(end) - held]][-2:]
         for at in used:
@@ -200,16 +203,16 @@ class Grid:
         return True
 
     def finish(self) -> None:
-        part = self._part
-        part.row_numbers = np.concatenate(self._numbers)
-        part.count = len(part.row_numbers)
-        if repeats := self.count - part.count:
-            part.notices.append(f"{part.url}: dropped {repeats:,} repeats of the header.")
+        parsed = self._parsed
+        parsed.row_numbers = np.concatenate(self._numbers)
+        parsed.count = len(parsed.row_numbers)
+        if repeats := self.count - parsed.count:
+            parsed.warn(f"dropped {repeats:,} repeats of the header.")
         for at, label in enumerate(self._labels):
             if self._names[at] or self._used[at]:
-                part.names.append(label)
+                parsed.names.append(label)
                 if at in self._chunks:
-                    part.add(label, Column("cells", _whole(self._chunks.pop(at))))
+                    parsed.add(label, Column("cells", _concatenated(self._chunks.pop(at))))
 
     def _without_headers(self, batch: list[Row]) -> list[Row]:
         """Files that were put end to end repeat theirs, with any byte-order mark."""
@@ -218,9 +221,9 @@ class Grid:
         forms = (self._header, [f"\ufeff{self._header[0]}", *self._header[1:]])
         return [row for row in batch if row[1] not in forms]
 
-    def _allowed(self) -> list[bool]:
+    def _may_hold_values(self) -> list[bool]:
         """A saved index has no name, and neither need other columns once the header is sure."""
-        is_sure = self._part.choices.skip_rows is not None or self._tops_values
+        is_sure = self._parsed.options.skip_rows is not None or self._is_above_numbers
         allowed = [bool(name) or is_sure for name in self._names]
         allowed[0] = allowed[0] or all(self._names[1:])
         return allowed
@@ -228,19 +231,20 @@ class Grid:
     def _check_named(
         self, batch: list[Row], cells: pa.Array, owners: np.ndarray, starts: np.ndarray
     ) -> None:
-        choices, width = self._part.choices, len(self._names)
+        options, width = self._parsed.options, len(self._names)
         is_filled = _is_filled(cells)
         positions = np.arange(len(cells)) - starts[owners]
         self._used[positions[is_filled & (positions < width)]] = True
-        beside_sheet = self._length is None and bool(choices.columns) and not choices.pad_rows
+        beside_sheet = self._length is None and bool(options.columns) and not options.pad_rows
         stray = (
-            is_filled & ~np.array([*self._allowed(), beside_sheet])[np.minimum(positions, width)]
+            is_filled
+            & ~np.array([*self._may_hold_values(), beside_sheet])[np.minimum(positions, width)]
         )
         if stray.any():
             at = int(np.argmax(stray))
             other = "--columns" if self._length is None else "--delimiter, or quote the value"
-            raise self._part.refusal(
-                f"row {batch[owners[at]][0]:,} has {shown(cells[at])} in column "
+            raise self._parsed.refusal(
+                f"row {batch[owners[at]][0]:,} has {quoted(cells[at])} in column "
                 f"{positions[at] + 1}, which has no name. {header_hint(self._head)} "
                 f"Else give --names or {other}."
             )
@@ -248,8 +252,8 @@ class Grid:
     def _check_even(self, batch: list[Row], uneven: np.ndarray) -> None:
         if uneven.any():
             number, cells = batch[int(np.argmax(uneven))]
-            raise self._part.refusal(
-                f"row {number:,} ({shown(filled(cells)[0])}) has {len(cells)} of "
+            raise self._parsed.refusal(
+                f"row {number:,} ({quoted(filled(cells)[0])}) has {len(cells)} of "
                 f"{max(self._length or 0, len(self._names))} fields, so it may be cut or shifted. "
                 "Give --pad-rows to accept that, --skip-footer N for closing lines, or --delimiter."
             )

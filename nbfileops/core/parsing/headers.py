@@ -4,11 +4,11 @@ import re
 
 import pyarrow.compute as pc
 
-from nbfileops.core.parsing.choices import tidied
 from nbfileops.core.parsing.dates import DATE
 from nbfileops.core.parsing.numbers import NUMBER
-from nbfileops.core.parsing.parts import Part, shown
-from nbfileops.core.parsing.texts import MISSING
+from nbfileops.core.parsing.options import clean_name
+from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
+from nbfileops.core.parsing.text_values import MISSING
 from nbfileops.stores.entries import text
 from nbfileops.stores.errors import FileOpsError
 
@@ -34,32 +34,32 @@ def filled(cells: list[str]) -> list[str]:
     return [cell.strip() for cell in cells if cell and not cell.isspace()]
 
 
-def split_header(head: list[Row], part: Part) -> tuple[list[str], list[Row]]:
+def split_header(head: list[Row], parsed: ParsedFile) -> tuple[list[str], list[Row]]:
     """The names, "" where one is lacking, and the rows below. `head` has no blank rows."""
-    choices = part.choices
-    if choices.names:
-        return list(choices.names), head
-    if choices.no_header:
-        width = max(_reach(cells) for _, cells in head)
+    options = parsed.options
+    if options.names:
+        return list(options.names), head
+    if options.no_header:
+        width = max(_filled_width(cells) for _, cells in head)
         return [f"column_{at + 1}" for at in range(width)], head
-    start = 0 if choices.skip_rows is not None else _after_title(head)
+    start = 0 if options.skip_rows is not None else _after_title(head)
     number, cells = head[start]
     below = head[start + 1 :]
     # A blank last name counts where its column is full: a shifted row alone would not fill it.
-    width = _reach(cells)
+    width = _filled_width(cells)
     if width < len(cells) and len(below) > 1:
-        width = max(width, min(_reach(row) for _, row in below))
-    names = [tidied(cell) for cell in cells[:width]]
-    if choices.skip_rows is None:
-        _check_is_header(names, number, below, part)
+        width = max(width, min(_filled_width(row) for _, row in below))
+    names = [clean_name(cell) for cell in cells[:width]]
+    if options.skip_rows is None:
+        _check_is_header(names, number, below, parsed)
     if start:
-        part.notices.append(
-            f"{part.url}: passed over the title {shown(filled(head[0][1])[0])}, down to the "
+        parsed.warn(
+            f"passed over the title {quoted(filled(head[0][1])[0])}, down to the "
             f"header in row {number}. --skip-rows {number - 1} confirms that."
         )
-    if choices.unit_rows is None:
-        _check_no_units(names, below, part)
-    return _distinct(names), below[choices.unit_rows or 0 :]
+    if options.unit_rows is None:
+        _check_no_units(names, below, parsed)
+    return _distinct(names), below[options.unit_rows or 0 :]
 
 
 def header_hint(head: list[Row]) -> str:
@@ -68,7 +68,7 @@ def header_hint(head: list[Row]) -> str:
     return f"If the header is in row {number}, give --skip-rows {number - 1}."
 
 
-def _reach(cells: list[str]) -> int:
+def _filled_width(cells: list[str]) -> int:
     return max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)
 
 
@@ -85,26 +85,26 @@ def _after_title(head: list[Row]) -> int:
     return start
 
 
-def tops_values(names: list[str], below: list[Row]) -> bool:
+def is_above_numbers(names: list[str], below: list[Row]) -> bool:
     """Whether it is surely no title or row of group names, since no header can follow it."""
     first = filled(below[0][1]) if below else []
     has_numbers = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in first)
     return has_numbers and len(filled(names)) > max(len(names) / 2, 1)
 
 
-def check_not_repeated(number: int, part: Part) -> None:
+def check_not_repeated(number: int, parsed: ParsedFile) -> None:
     """After the rows are in. Once may be chance, as in a table that lists field names."""
     counts = {
         name: pc.equal(column.values, text(name)).true_count
-        for name in part.names
-        if (column := part.columns.get(part.choices.renamed(name)))
+        for name in parsed.names
+        if (column := parsed.columns.get(parsed.options.renamed(name)))
     }
-    if sum(counts.values()) >= min(len(part.names), 2):
+    if sum(counts.values()) >= min(len(parsed.names), 2):
         name = max(counts, key=counts.__getitem__)
-        raise _may_be_data(f"{shown(name)}, which recurs below it", number, part)
+        raise _may_be_data(f"{quoted(name)}, which recurs below it", number, parsed)
 
 
-def _check_is_header(names: list[str], number: int, below: list[Row], part: Part) -> None:
+def _check_is_header(names: list[str], number: int, below: list[Row], parsed: ParsedFile) -> None:
     values = [
         name
         for at, name in enumerate(names)
@@ -113,17 +113,17 @@ def _check_is_header(names: list[str], number: int, below: list[Row], part: Part
     if _are_labels(values, names):
         return
     if values:
-        raise _may_be_data(shown(values[0]), number, part)
-    part.header_unproven = bool(below) and not any(
-        _heads_values(name, _column(below, at)) for at, name in enumerate(names)
+        raise _may_be_data(quoted(values[0]), number, parsed)
+    parsed.header_may_be_data = bool(below) and not any(
+        _is_above_values(name, _column(below, at)) for at, name in enumerate(names)
     )
-    for at, name in enumerate(names if part.header_unproven else ()):
+    for at, name in enumerate(names if parsed.header_may_be_data else ()):
         if _has_shape_of(name, [cell for cell in _column(below, at) if cell != name]):
-            raise _may_be_data(f"{shown(name)}, shaped like the values below it", number, part)
+            raise _may_be_data(f"{quoted(name)}, shaped like the values below it", number, parsed)
 
 
-def _may_be_data(what: str, number: int, part: Part) -> FileOpsError:
-    return part.refusal(
+def _may_be_data(what: str, number: int, parsed: ParsedFile) -> FileOpsError:
+    return parsed.refusal(
         f"row {number} holds {what}, so it may be data and no header. Give --no-header or --names "
         f"if so, and else the rows above the header: --skip-rows {number - 1}."
     )
@@ -134,7 +134,7 @@ def _column(rows: list[Row], at: int) -> list[str]:
     return [cell for cell in cells if cell not in MISSING]
 
 
-def _heads_values(name: str, cells: list[str]) -> bool:
+def _is_above_values(name: str, cells: list[str]) -> bool:
     """A word above numbers, dates or truth values is surely a name."""
     if name.lower() in _TRUTHS or (name and name in MISSING):
         return False
@@ -172,7 +172,7 @@ def _are_numbers(cells: list[str]) -> bool:
     return any(map(_NUMBER.fullmatch, cells)) and not any(map(_DATE.fullmatch, cells))
 
 
-def _check_no_units(names: list[str], rows: list[Row], part: Part) -> None:
+def _check_no_units(names: list[str], rows: list[Row], parsed: ParsedFile) -> None:
     if len(rows) < 3 or any(map(_is_value, filled(rows[0][1]))):
         return
     number, first = rows[0]
@@ -183,8 +183,8 @@ def _check_no_units(names: list[str], rows: list[Row], part: Part) -> None:
         if len(below) > 1 and all(_is_value(value) or value in MISSING for value in below):
             if all(value in MISSING for value in below):
                 continue
-            raise part.refusal(
-                f"row {number} has {shown(cell)} above a column of values, like a row of units or "
+            raise parsed.refusal(
+                f"row {number} has {quoted(cell)} above a column of values, like a row of units or "
                 f"a second header. Give --unit-rows 1 to drop it, --skip-rows {number - 1} if it "
                 "is the header, or --unit-rows 0 if it is data."
             )

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from nbfileops.core.parsing.choices import tidied
-from nbfileops.core.parsing.parts import Column, Part, shown
+from nbfileops.core.parsing.options import clean_name
+from nbfileops.core.parsing.parsed_file import Column, ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.errors import require
 
@@ -27,42 +27,46 @@ _TYPES = {
 }
 
 
-def read_json(text: IO[str], part: Part) -> None:
+def read_json(text: IO[str], parsed: ParsedFile) -> None:
     """One document or many in a row, whatever the extension: Spark writes lines to `.json`."""
-    choices = part.choices
+    options = parsed.options
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise part.refusal(f"an object has the key {shown(key)} twice. Remove one.")
+            raise parsed.refusal(f"an object has the key {quoted(key)} twice. Remove one.")
         return record
 
     decoder = json.JSONDecoder(object_pairs_hook=unique)
     document = text.read(START)
-    if choices.rows and not choices.records and len(document) == START:
+    if options.rows and not options.records and len(document) == START:
         first = _whole_values(document, decoder)
         if first:
-            _fill(first[: choices.rows], part, "strings")
+            _fill(first[: options.rows], parsed, "strings")
             return
     document += text.read()
     try:
-        values = list(_values(document, 0, _SPACE, decoder, part))
+        values = list(_values(document, 0, _SPACE, decoder, parsed))
     except json.JSONDecodeError as fault:
-        raise part.refusal(
+        raise parsed.refusal(
             f"line {fault.lineno:,} is not valid JSON at column {fault.colno:,} ({fault.msg}). "
             "Correct it, or give --parser lines."
         ) from None
     del document
-    _fill(_json_records(values, part)[: choices.rows], part, "strings")
+    _fill(_json_records(values, parsed)[: options.rows], parsed, "strings")
 
 
 def _values(
-    document: str, start: int, gap: re.Pattern[str], decoder: json.JSONDecoder, part: Part | None
+    document: str,
+    start: int,
+    gap: re.Pattern[str],
+    decoder: json.JSONDecoder,
+    parsed: ParsedFile | None,
 ) -> Iterator[Any]:
     while (found := gap.match(document, start)) and found.end() < len(document):
         value, start = decoder.raw_decode(document, found.end())
-        if part:
-            part.spend(0)
+        if parsed:
+            parsed.spend(0)
         yield value
 
 
@@ -78,11 +82,11 @@ def _whole_values(start: str, decoder: json.JSONDecoder) -> list[Any]:
     return values[:-1]
 
 
-def _json_records(values: list[Any], part: Part) -> list[Any]:
-    if path := part.choices.records:
+def _json_records(values: list[Any], parsed: ParsedFile) -> list[Any]:
+    if path := parsed.options.records:
         for key in path.split("."):
             if not all(isinstance(value, dict) and key in value for value in values):
-                raise part.refusal(f"it has no key {shown(key)} for --records.")
+                raise parsed.refusal(f"it has no key {quoted(key)} for --records.")
             inner = (value[key] for value in values)
             values = [
                 item for each in inner for item in (each if isinstance(each, list) else [each])
@@ -95,11 +99,11 @@ def _json_records(values: list[Any], part: Part) -> list[Any]:
             return rows
         if len(values[0]) > 1 and all(isinstance(each, dict) for each in values[0].values()):
             hint = "pandas.read_json with nbfileops.open reads its keys as rows or columns"
-            part.notices.append(f"{part.url} is one object, so it is one row. {hint}.")
+            parsed.notices.append(f"{parsed.url} is one object, so it is one row. {hint}.")
         for key, value in values[0].items():
             if value and isinstance(value, list) and isinstance(value[0], dict):
-                hint = f"--records {shown(key)} gives a row for each item of that list"
-                part.notices.append(f"{part.url} is one object, so it is one row. {hint}.")
+                hint = f"--records {quoted(key)} gives a row for each item of that list"
+                parsed.notices.append(f"{parsed.url} is one object, so it is one row. {hint}.")
                 break
     return values
 
@@ -122,26 +126,30 @@ def _rows_from_pandas(document: dict[str, Any]) -> list[Any] | None:
     return None
 
 
-def read_xml(file: IO[bytes], part: Part) -> None:
+def read_xml(file: IO[bytes], parsed: ParsedFile) -> None:
     """The records are the root's children, or every element that --records names."""
     etree = require("lxml.etree", "Reading XML", "lxml")
-    choices = part.choices
+    options = parsed.options
     elements = etree.iterparse(
         file,
         resolve_entities="internal",
         no_network=True,
         remove_comments=True,
         remove_pis=True,
-        encoding=None if choices.encoding == "utf-8-sig" else choices.encoding,
+        encoding=None if options.encoding == "utf-8-sig" else options.encoding,
     )
-    records = list(islice(_xml_records(elements, part), choices.rows))
-    if choices.records and not records:
-        part.notices.append(f"{part.url} has no element {shown(choices.records)} for --records.")
-    _fill(records, part, "cells")
+    records = list(islice(_xml_records(elements, parsed), options.rows))
+    if options.records and not records:
+        parsed.notices.append(
+            f"{parsed.url} has no element {quoted(options.records)} for --records."
+        )
+    _fill(records, parsed, "cells")
 
 
-def _xml_records(elements: Iterable[tuple[str, Any]], part: Part) -> Iterator[dict[str, str]]:
-    wanted = part.choices.records
+def _xml_records(
+    elements: Iterable[tuple[str, Any]], parsed: ParsedFile
+) -> Iterator[dict[str, str]]:
+    wanted = parsed.options.records
     first = None
     for _, element in elements:
         name, parent = _local(element.tag), element.getparent()
@@ -151,18 +159,18 @@ def _xml_records(elements: Iterable[tuple[str, Any]], part: Part) -> Iterator[di
         elif parent is None or parent.getparent() is not None:
             continue
         if name != (first := first or name):
-            raise part.refusal(
-                f"its root holds both {shown(first)} and {shown(name)}. "
+            raise parsed.refusal(
+                f"its root holds both {quoted(first)} and {quoted(name)}. "
                 "Name the element that is a row with --records."
             )
         record: dict[str, str] = {}
-        _flatten(element, "", record, part)
+        _flatten(element, "", record, parsed)
         element.clear()
-        part.spend(0)
+        parsed.spend(0)
         yield record
 
 
-def _flatten(element: Any, prefix: str, record: dict[str, str], part: Part) -> None:
+def _flatten(element: Any, prefix: str, record: dict[str, str], parsed: ParsedFile) -> None:
     name = _local(element.tag)
     fields = {prefix + _local(key): value for key, value in element.attrib.items()}
     is_prose = any((each or "").strip() for each in (element.text, *(c.tail for c in element)))
@@ -170,40 +178,41 @@ def _flatten(element: Any, prefix: str, record: dict[str, str], part: Part) -> N
         own = prefix.removesuffix(".") or name
         fields[f"{own}.text" if own in fields else own] = "".join(element.itertext())
     if repeated := fields.keys() & record.keys():
-        raise part.refusal(
-            f"the record at line {element.sourceline} has {shown(min(repeated))} twice. "
+        raise parsed.refusal(
+            f"the record at line {element.sourceline} has {quoted(min(repeated))} twice. "
             "Name the element that is a row with --records."
         )
     record |= fields
     for child in () if is_prose else element:
-        _flatten(child, f"{prefix}{_local(child.tag)}.", record, part)
+        _flatten(child, f"{prefix}{_local(child.tag)}.", record, parsed)
 
 
 def _local(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-def _fill(values: list[Any], part: Part, text_kind: Any) -> None:
+def _fill(values: list[Any], parsed: ParsedFile, text_kind: Any) -> None:
     records = [value if isinstance(value, dict) else {"value": value} for value in values]
     keys = dict.fromkeys(key for record in records for key in record)
-    part.count, part.names = len(records), [tidied(key) for key in keys]
-    wanted = [key for key in keys if part.choices.wants(key)]
-    part.spend(8 * max(len(records) * len(wanted) - sum(map(len, records)), 0))  # The gaps.
+    parsed.count, parsed.names = len(records), [clean_name(key) for key in keys]
+    wanted = [key for key in keys if parsed.options.wants(key)]
+    parsed.spend(8 * max(len(records) * len(wanted) - sum(map(len, records)), 0))  # The gaps.
     for key in wanted:
-        name = key if tidied(key) in keys else tidied(key)
-        part.add(name, _column(name, [record.get(key) for record in records], part, text_kind))
+        name = key if clean_name(key) in keys else clean_name(key)
+        parsed.add(name, _column(name, [record.get(key) for record in records], parsed, text_kind))
 
 
-def _column(name: str, values: list[Any], part: Part, text_kind: Any) -> Column:
+def _column(name: str, values: list[Any], parsed: ParsedFile, text_kind: Any) -> Column:
     types = frozenset(map(type, values)) - {type(None)}
     if types in _TYPES:
         with suppress(OverflowError, pa.ArrowInvalid):  # Integers that would lose digits.
             return Column(text_kind if str in types else "typed", pa.array(values, _TYPES[types]))
-    elif not types & {dict, list} and not part.choices.dtype_of(part.choices.renamed(name)):
+    elif not types & {dict, list} and not parsed.options.dtype_of(parsed.options.renamed(name)):
         first = next(value for value in values if value is not None)
         at = next(i for i, v in enumerate(values) if v is not None and type(v) is not type(first))
-        part.notices.append(
-            f"{part.url}: column {shown(name)} has {shown(values[at])} in record {at + 1:,} after "
-            f"{shown(first)}, of another type, so it holds Python objects. --dtype gives one type."
+        parsed.warn(
+            f"column {quoted(name)} has {quoted(values[at])} in record {at + 1:,} "
+            f"after {quoted(first)}, of another type, so it holds Python objects. "
+            "--dtype gives one type."
         )
     return Column("objects", values)

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from nbfileops.core.parsing.grids import read_grid
 from nbfileops.core.parsing.headers import HEAD_ROWS, Row, filled
-from nbfileops.core.parsing.parts import Part, shown
+from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
 from nbfileops.stores.errors import require, suggestion
 
 _ZERO_PADDED = re.compile(r"0[0\\ -]*0")
@@ -19,65 +19,68 @@ _ASIAN_DATES = {*range(27, 37), *range(50, 59), *range(71, 79), 81}
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
 
 
-def read_workbook(file: IO[bytes], part: Part) -> None:
+def read_workbook(file: IO[bytes], parsed: ParsedFile) -> None:
     openpyxl = require("openpyxl", "Reading a workbook", "openpyxl")
     if not zipfile.is_zipfile(file):
-        raise part.refusal(
+        raise parsed.refusal(
             "it is no .xlsx workbook, or it has a password. Save it as .xlsx without one, "
             "or give --parser if it is something else."
         )
     # The zip reader gives no more of a member than its stated size.
-    part.spend(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
-    with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-        part.date_system = "1904" if book.epoch.year == 1904 else "1900"
-        book._date_formats |= {
-            at for at, style in enumerate(book._cell_styles) if style.numFmtId in _ASIAN_DATES
-        }
-        sheet = _chosen_sheet(book, part)
+    parsed.spend(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+    reader = openpyxl.reader.excel.ExcelReader(file, read_only=True, data_only=True)
+    reader.read()
+    with closing(reader.wb) as book:
+        parsed.date_system = "1904" if book.epoch.year == 1904 else "1900"
+        sheet = _chosen_sheet(book, parsed)
         if sheet is None:
             return
         blanks: set[tuple[int, int]] = set()
-        read_grid(_rows(sheet, part, blanks), part, even=False)
-        _name_merged_rows(sheet, part)
+        read_grid(_rows(sheet, parsed, blanks), parsed, even=False)
+        _warn_of_merged_rows(reader, sheet.title, parsed)
     if blanks:
         with closing(openpyxl.load_workbook(file, read_only=True)) as book:
-            _check_calculated(book[sheet.title], blanks, part)
+            _check_calculated(book[sheet.title], blanks, parsed)
 
 
-def _chosen_sheet(book: Any, part: Part) -> Any:
+def _chosen_sheet(book: Any, parsed: ParsedFile) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
-    if (name := part.choices.sheet) is not None:
+    if (name := parsed.options.sheet) is not None:
         if name not in sheets:
-            hint = suggestion(name, sheets) or f" It has: {', '.join(map(shown, sheets))}."
-            raise part.refusal(f"it has no sheet {shown(name)} for --sheet.{hint}")
+            hint = suggestion(name, sheets) or f" It has: {', '.join(map(quoted, sheets))}."
+            raise parsed.refusal(f"it has no sheet {quoted(name)} for --sheet.{hint}")
         return sheets[name]
     if len(sheets) == 1:
         return book.worksheets[0]
     widths = {
-        name: max((len(filled(row)) for _, row in islice(_rows(sheet, part), HEAD_ROWS)), default=0)
+        name: max(
+            (len(filled(row)) for _, row in islice(_rows(sheet, parsed), HEAD_ROWS)), default=0
+        )
         for name, sheet in sheets.items()
         if sheet.sheet_state == "visible"
     }
     used = [name for name, width in widths.items() if width]
     tables = [name for name in used if widths[name] > 1] or used
     if len(tables) > 1:
-        names = ", ".join(map(shown, tables[:10]))
-        raise part.refusal(f"it has tables in several sheets: {names}. Choose one with --sheet.")
+        names = ", ".join(map(quoted, tables[:10]))
+        raise parsed.refusal(f"it has tables in several sheets: {names}. Choose one with --sheet.")
     if tables and len(used) > 1:
-        part.notices.append(
-            f"{part.url}: read the sheet {shown(tables[0])}, the only one with several columns. "
+        parsed.warn(
+            f"read the sheet {quoted(tables[0])}, the only one with several columns. "
             "--sheet chooses another."
         )
     return sheets[tables[0]] if tables else None
 
 
-def _rows(sheet: Any, part: Part, blanks: set[tuple[int, int]] | None = None) -> Iterator[Row]:
+def _rows(
+    sheet: Any, parsed: ParsedFile, blanks: set[tuple[int, int]] | None = None
+) -> Iterator[Row]:
     """`blanks` gathers the cells that are stored without a value, as an uncalculated formula is."""
     sheet.reset_dimensions()  # Some writers state a smaller extent than they fill.
-    decimal = part.choices.decimal or "."
+    decimal = parsed.options.decimal or "."
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        part.spend(len(cells) + 1)
-        row = ["" if cell.value is None else _written(cell, decimal) for cell in cells]
+        parsed.spend(len(cells) + 1)
+        row = ["" if cell.value is None else _as_text(cell, decimal) for cell in cells]
         if blanks is not None and "" in row:
             blanks.update(
                 (number, cell.column)
@@ -87,29 +90,34 @@ def _rows(sheet: Any, part: Part, blanks: set[tuple[int, int]] | None = None) ->
         yield number, row
 
 
-def _name_merged_rows(sheet: Any, part: Part) -> None:
+def _warn_of_merged_rows(reader: Any, title: str, parsed: ParsedFile) -> None:
     """Filling them would suit a label, but count an amount twice."""
-    if part.choices.rows or part.row_numbers is None or not part.count:
+    if parsed.options.rows or parsed.row_numbers is None or not parsed.count:
         return
-    with sheet._get_source() as source:  # A read-only sheet offers no merged ranges.
-        merges = _MERGED.findall(source.read())
-    first, last = part.row_numbers[[0, -1]]
+    # A read-only sheet offers no merged ranges.
+    path = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == title)
+    merges = _MERGED.findall(reader.archive.read(path))
+    first, last = parsed.row_numbers[[0, -1]]
     for cells, top, bottom in merges:
         if first <= int(top) < min(int(bottom), last):
-            part.notices.append(
-                f"{part.url}: merged cells, such as {cells.decode()}, have their value in the "
+            parsed.warn(
+                f"merged cells, such as {cells.decode()}, have their value in the "
                 "first row only. The frame's ffill() repeats it."
             )
             return
 
 
-def _written(cell: Any, decimal: str) -> str:
+def _as_text(cell: Any, decimal: str) -> str:
     """As text that reads back exactly, so that a sheet is typed by the same rules as CSV."""
     value = cell.value
     if isinstance(value, str):
         return value.replace("_x000D_", "\r")
     if isinstance(value, bool):
         return str(value).lower()
+    if cell.data_type == "n" and cell.has_style and cell.style_array.numFmtId in _ASIAN_DATES:
+        from openpyxl.utils.datetime import from_excel
+
+        value = from_excel(value, cell.parent.parent.epoch)
     if isinstance(value, int) and value >= 0 and _ZERO_PADDED.fullmatch(cell.number_format):
         return _padded(value, cell.number_format.replace("\\", ""))
     if isinstance(value, float):
@@ -126,16 +134,16 @@ def _padded(value: int, layout: str) -> str:
     return "".join([*digits, *reversed(shaped)])
 
 
-def _check_calculated(sheet: Any, blanks: set[tuple[int, int]], part: Part) -> None:
-    choices, numbers = part.choices, part.row_numbers
-    ends_early = choices.rows or choices.skip_footer
+def _check_calculated(sheet: Any, blanks: set[tuple[int, int]], parsed: ParsedFile) -> None:
+    options, numbers = parsed.options, parsed.row_numbers
+    ends_early = options.rows or options.skip_footer
     last = numbers[-1] if ends_early and numbers is not None and len(numbers) else max(blanks)[0]
     sheet.reset_dimensions()
-    for cells in sheet.iter_rows(min_row=(choices.skip_rows or 0) + 1, max_row=last):
-        part.spend(0)
+    for cells in sheet.iter_rows(min_row=(options.skip_rows or 0) + 1, max_row=last):
+        parsed.spend(0)
         for cell in cells:
             if cell.data_type == "f" and (cell.row, cell.column) in blanks:
-                raise part.refusal(
+                raise parsed.refusal(
                     f"the formula in {cell.coordinate} was saved without its value. "
                     "Open the workbook in a spreadsheet program and save it again."
                 )

@@ -7,8 +7,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core.parsing import scans
-from nbfileops.core.parsing.parts import Part, RefusedError, shown
+from nbfileops.core.parsing import text_buffers
+from nbfileops.core.parsing.parsed_file import FilesFailedError, ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
 from nbfileops.stores.process import cached_property
 
@@ -23,13 +23,13 @@ _LONGEST_MISSING = max(map(len, MISSING))
 SAMPLE = 200
 
 
-class Texts:
-    def __init__(self, name: str, column: pa.Array, parts: Sequence[Part]) -> None:
-        self.name, self.parts = name, parts
-        trimmed = scans.trimmed(column)
+class TextValues:
+    def __init__(self, name: str, column: pa.Array, files: Sequence[ParsedFile]) -> None:
+        self.name, self.files = name, files
+        trimmed = text_buffers.trimmed(column)
         self.values = trimmed
         self._filled = np.ones(len(column), bool)
-        if trimmed.null_count or (scans.lengths(trimmed) <= _LONGEST_MISSING).any():
+        if trimmed.null_count or (text_buffers.lengths(trimmed) <= _LONGEST_MISSING).any():
             self._filled = ~np.asarray(pc.is_in(trimmed, pa.array([*MISSING, None], TEXT)))
             self.values = trimmed if self._filled.all() else trimmed.filter(self._filled)
 
@@ -38,18 +38,18 @@ class Texts:
 
     def all_match(self, pattern: str) -> bool:
         """A sample spares most columns the whole test."""
-        return self.share(pattern) == 1 and scans.all_match(self.values, pattern)
+        return self.share(pattern) == 1 and text_buffers.all_match(self.values, pattern)
 
     def share(self, pattern: str) -> float:
         """How much of a sample matches."""
         return float(_matching(self._sample, pattern).mean())
 
-    def in_files_with(self, witnesses: Mask) -> Mask:
+    def in_files_with(self, marked: Mask) -> Mask:
         """For each value, whether its file holds one of these."""
-        return np.isin(self._files, np.unique(self._files[witnesses]))
+        return np.isin(self._owners, np.unique(self._owners[marked]))
 
     def in_semicolon_files(self) -> Mask:
-        return np.array([part.semicolons for part in self.parts])[self._files]
+        return np.array([parsed.semicolons for parsed in self.files])[self._owners]
 
     def spread(self, converted: pa.Array) -> pa.Array:
         """Back among the missing values."""
@@ -57,34 +57,34 @@ class Texts:
             return converted
         return converted.take(pa.array(np.cumsum(self._filled) - 1, mask=~self._filled))
 
-    def part_of_first(self, among: Mask) -> Part:
-        return self.parts[int(self._files[np.argmax(among)])]
+    def file_of_first(self, among: Mask) -> ParsedFile:
+        return self.files[int(self._owners[np.argmax(among)])]
 
     def first(self, among: Mask) -> str:
         """Where the first of them is, for a message."""
-        return f"{self.part_of_first(among).url}: {self._described(int(np.argmax(among)))}"
+        return f"{self.file_of_first(among).url}: {self._described(int(np.argmax(among)))}"
 
     def refuse(self, unfit: Mask, cause_and_cure: str) -> None:
         """Raises for every file that holds one of them."""
         if not unfit.any():
             return
-        files, firsts = np.unique(self._files[unfit], return_index=True)
-        raise RefusedError(
+        owners, firsts = np.unique(self._owners[unfit], return_index=True)
+        raise FilesFailedError(
             {
-                int(file): self.parts[file].refusal(f"{self._described(at)}, {cause_and_cure}")
-                for file, at in zip(files, np.flatnonzero(unfit)[firsts], strict=True)
+                int(file): self.files[file].refusal(f"{self._described(at)}, {cause_and_cure}")
+                for file, at in zip(owners, np.flatnonzero(unfit)[firsts], strict=True)
             }
         )
 
     @property
-    def as_text(self) -> str:
+    def string_option(self) -> str:
         """The option that leaves this column alone."""
         return dtype_option(self.name, "string")
 
     def _described(self, at: int) -> str:
-        file = self._files[at]
-        place = self.parts[file].place(int(self._positions[at] - self._starts[file]))
-        return f"column {shown(self.name)} has {shown(self.values[at].as_py())} in {place}"
+        file = self._owners[at]
+        place = self.files[file].place(int(self._positions[at] - self._starts[file]))
+        return f"column {quoted(self.name)} has {quoted(self.values[at].as_py())} in {place}"
 
     @cached_property
     def _sample(self) -> pa.Array:
@@ -97,15 +97,15 @@ class Texts:
 
     @cached_property
     def _starts(self) -> npt.NDArray[np.int64]:
-        return np.cumsum([0, *(part.count for part in self.parts)])
+        return np.cumsum([0, *(parsed.count for parsed in self.files)])
 
     @cached_property
-    def _files(self) -> npt.NDArray[np.int64]:
+    def _owners(self) -> npt.NDArray[np.int64]:
         return np.searchsorted(self._starts, self._positions, side="right") - 1
 
 
 def dtype_option(name: str, dtype: str) -> str:
-    return f"--dtype {name if name.isidentifier() else shown(name)}={dtype}"
+    return f"--dtype {name if name.isidentifier() else quoted(name)}={dtype}"
 
 
 def _matching(values: pa.Array, pattern: str) -> Mask:

@@ -16,7 +16,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-SLIPS = [
+TYPOS = [
     ("%fop move in/a.csv {dest}/", r"write \$\{dest\}"),
     ('%fop move in/a.csv "{names[0]}/"', r"write \$\{names\[0\]\}"),
     ("%fbrowse {dest}", r"write \$\{dest\}"),
@@ -41,9 +41,9 @@ SLIPS = [
 ]
 
 
-def test_a_slip_is_named_and_changes_nothing(shell, here):
+def test_a_typo_is_named_and_changes_nothing(shell, here):
     before = sorted(here.rglob("*"))
-    for line, message in SLIPS:
+    for line, message in TYPOS:
         with pytest.raises(FileOpsError, match=message):
             shell.run(line, dest="/srv/dest", names=["x"], rows=pd.DataFrame({"path": ["c.bak"]}))
         assert sorted(here.rglob("*")) == before, line
@@ -63,6 +63,6 @@ def test_a_slip_is_named_and_changes_nothing(shell, here):
         (magic_line("fop", "copy", "in/a.csv", "limit=1"), "limit=1"),
     ],
 )
-def test_what_only_looks_like_a_slip_runs(shell, here, line, made):
+def test_what_only_looks_like_a_typo_runs(shell, here, line, made):
     shell.run(line, dest="/srv/dest", rows=pd.DataFrame())
     assert (here / made).read_text() == "in/a.csv"

@@ -1,12 +1,11 @@
-"""What can show that two files hold the same bytes."""
+"""The tags and checksums that show whether two files hold the same bytes."""
 
 import pandas as pd
 
 from nbfileops.api.analysis import rows
 from nbfileops.api.common import CommonOptions
-from nbfileops.api.frames import STRING
-from nbfileops.api.inputs import make_resolver, one_location
 from nbfileops.api.running import execute, last_result, make_run
+from nbfileops.core.dtypes import STRING
 from nbfileops.core.engine import each
 from nbfileops.core.files.readers import checksum, file_entry
 from nbfileops.core.run import Progress, Run
@@ -31,19 +30,10 @@ def content_tags(frame: pd.DataFrame) -> "pd.Series[str]":
 def checksums(frame: pd.DataFrame) -> "pd.Series[str]":
     """The MD5 of each row's version: the store's own where it is certain, else from the bytes."""
     options = CommonOptions.parse({"on_error": "stop"})
-    run, resolver = make_run(options), make_resolver()
+    run = make_run(options)
     run.progress = Progress("Comparing", total_files=len(frame))
-    no_account = NO_ACCOUNT if "account" in frame.columns else None
-    files = [
-        (one_location(path, resolver, account or no_account), size, etag)
-        for path, account, size, etag in zip(
-            frame["path"],
-            rows.texts(frame, "account").to_pylist(),
-            rows.sizes(frame),
-            rows.texts(frame, "etag").to_pylist(),
-            strict=True,
-        )
-    ]
+    places = rows.locations(frame, NO_ACCOUNT if "account" in frame.columns else None)
+    files = list(zip(places, rows.sizes(frame), rows.texts(frame, "etag").to_pylist(), strict=True))
     before = last_result()
     work = each(files, lambda file: _checksum(*file, run), AT_ONCE)
     found = execute(work, run, options, lambda: frame if before is None else before)

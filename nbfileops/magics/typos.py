@@ -26,16 +26,16 @@ def check_location(word: Word, known: Mapping[str, Option]) -> None:
     option = known.get(keyword.replace("-", "_")) if equals and "/" not in value else None
     if option:
         usage = f"{option.flag} {option.kind.placeholder}".rstrip()
-        raise _slip(f"On a magic line, {keyword}= is written {usage}.")
+        raise _typo(f"On a magic line, {keyword}= is written {usage}.")
     if _SHELL.fullmatch(lead):
-        raise _slip(f"A magic line is no shell, so {lead} means nothing. Assign it: df = %…")
+        raise _typo(f"A magic line is no shell, so {lead} means nothing. Assign it: df = %…")
     if lead.startswith(tuple("“”„‘’")):
-        raise _slip(f"{lead[0]} is a curly quote. Type a straight one.")
+        raise _typo(f"{lead[0]} is a curly quote. Type a straight one.")
     if lead in ("r", "f") and any(isinstance(piece, Text) for piece in word.pieces[1:2]):
-        raise _slip(f"A magic line is not Python. Drop the {lead} before the quote.")
+        raise _typo(f"A magic line is not Python. Drop the {lead} before the quote.")
     unquoted = (piece.text for piece in word.pieces if isinstance(piece, Text) and not piece.quoted)
     if any(map(_UNSEEN_SPACE.search, unquoted)):
-        raise _slip("The line holds a no-break or zero-width space. Type it again.")
+        raise _typo("The line holds a no-break or zero-width space. Type it again.")
     check_braces(word)
 
 
@@ -58,7 +58,7 @@ def check_variables(words: list[Word], variables: Mapping[str, Any]) -> None:
         else:
             differs = isinstance(value, pd.DataFrame) and at == 0
         if differs and not os.path.lexists(name):
-            raise _slip(f"{name} is a variable. Write ${name} to insert it.")
+            raise _typo(f"{name} is a variable. Write ${name} to insert it.")
 
 
 def check_after(option: Option, value: Word | None, word: Word, has_enough: bool) -> None:
@@ -66,7 +66,7 @@ def check_after(option: Option, value: Word | None, word: Word, has_enough: bool
     lead = word.lead
     if value is None:
         if lead.lower() in _SWITCH_WORDS:
-            raise _slip(f"{option.flag} takes no value. Drop {lead}, or write {option.flag}=false.")
+            raise _typo(f"{option.flag} takes no value. Drop {lead}, or write {option.flag}=false.")
     elif option.kind in (SIZE, MOMENT) and _converts(option, f"{value.lead} {lead}"):
         raise error("bad_option", f"A value is one word: {option.flag} '{value.lead} {lead}'.")
     elif has_enough and option.kind.placeholder in ("GLOB", "TEXT"):
@@ -86,5 +86,5 @@ def _converts(option: Option, text: str) -> bool:
     return text == text.strip()
 
 
-def _slip(message: str) -> FileOpsError:
+def _typo(message: str) -> FileOpsError:
     return error("bad_input", f"{message} If it is a name, put it in quotes.")

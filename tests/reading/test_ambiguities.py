@@ -1,6 +1,8 @@
 """Files that could pass for something else: one encoding, a header, numbers."""
 
 import gzip
+import io
+import zipfile
 
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
@@ -150,10 +152,13 @@ def test_a_workbook_tells_its_date_system(folder):
 @pytest.mark.parametrize("built_in", [14, 31, 57])
 def test_a_cell_with_a_date_format_is_a_date(folder, built_in):
     def prepare(sheet):
-        sheet["A2"].number_format = "0"
-        sheet["A2"]._style.numFmtId = built_in
+        sheet["A2"].number_format = "0"  # The built-in format 1. openpyxl cannot write the others.
 
-    assert folder.values({"a.xlsx": workbook(["v"], [46052], prepare=prepare)})["v"] == DAYS[:1]
+    saved = zipfile.ZipFile(io.BytesIO(workbook(["v"], [46052], prepare=prepare)))
+    with zipfile.ZipFile(changed := io.BytesIO(), "w") as book:
+        for name in saved.namelist():
+            book.writestr(name, saved.read(name).replace(b'FmtId="1"', b'FmtId="%d"' % built_in))
+    assert folder.values({"a.xlsx": changed.getvalue()})["v"] == DAYS[:1]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,14 @@
-"""What the user said about the files' form."""
+"""The options that say how files are parsed."""
 
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nbfileops.core.unicode_forms import composed
+
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
-    """The options of `read` of the same names. None leaves a matter to the file."""
+class ParseOptions:
+    """The options of `read` of the same names. None means: tell from the file."""
 
     parser: str | None = None
     compression: str | None = None
@@ -39,22 +40,23 @@ class Choices:
 
     def wants(self, name: str) -> bool:
         """Options may use a column's old name or its new one."""
-        chosen = {folded(self.renamed(each)) for each in self.columns}
-        return not chosen or folded(self.renamed(name)) in chosen
+        chosen = {name_key(self.renamed(each)) for each in self.columns}
+        return not chosen or name_key(self.renamed(name)) in chosen
 
     def dtype_of(self, new_name: str) -> str | None:
         by_new_name = {self.renamed(name): dtype for name, dtype in self.dtype.items()}
         return _look_up(by_new_name, new_name) or self.dtype.get("")
 
 
-def tidied(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()
+def clean_name(name: str) -> str:
+    return composed(name).strip()
 
 
-def folded(name: str) -> str:
-    return tidied(name).casefold()
+def name_key(name: str) -> str:
+    """Equal for two spellings of one column's name."""
+    return clean_name(name).casefold()
 
 
 def _look_up(by_name: Mapping[str, str], name: str) -> str | None:
-    close = (value for key, value in by_name.items() if folded(key) == folded(name))
+    close = (value for key, value in by_name.items() if name_key(key) == name_key(name))
     return by_name.get(name) or next(close, None)

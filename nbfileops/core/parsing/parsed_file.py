@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from nbfileops.core.parsing.budget import Budget
-from nbfileops.core.parsing.choices import Choices
+from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.stores.errors import FileOpsError, error
 
 
@@ -20,11 +20,11 @@ class Column:
 
 
 @dataclass
-class Part:
-    """A parser fills it."""
+class ParsedFile:
+    """A parser fills it in."""
 
     url: str
-    choices: Choices
+    options: ParseOptions
     budget: Budget
     parser: str | None = None
     count: int = 0
@@ -33,13 +33,13 @@ class Part:
     row_numbers: npt.NDArray[np.int64] | None = None  # As a spreadsheet would show them.
     semicolons: bool = False  # As saved where the decimal mark is a comma.
     date_system: str = "1900"  # That of its serial dates, where a workbook states another.
-    header_unproven: bool = False  # Its first row looks like the rest, which is all text.
+    header_may_be_data: bool = False  # Its first row looks like the rest, which is all text.
     notices: list[str] = field(default_factory=list)
 
     def add(self, name: str, column: Column) -> None:
-        new_name = self.choices.renamed(name)
+        new_name = self.options.renamed(name)
         if new_name in self.columns:
-            raise self.refusal(f"two columns would be named {shown(new_name)}. Change --rename.")
+            raise self.refusal(f"two columns would be named {quoted(new_name)}. Change --rename.")
         self.columns[new_name] = column
 
     def spend(self, count: int) -> None:
@@ -50,18 +50,21 @@ class Part:
             return f"record {index + 1:,}"
         return f"row {self.row_numbers[index]:,}"
 
+    def warn(self, text: str) -> None:
+        self.notices.append(f"{self.url}: {text}")
+
     def refusal(self, cause_and_cure: str) -> FileOpsError:
         return error("parse_failed", f"{self.url}: {cause_and_cure}")
 
 
-class RefusedError(Exception):
-    """Files whose values do not fit their column, by their position among the parts."""
+class FilesFailedError(Exception):
+    """Files whose values do not fit their column, by their position in the read."""
 
     def __init__(self, faults: dict[int, FileOpsError]) -> None:
         self.faults = faults
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     """A file's own text for a message: short, on one line, and with no control characters."""
     text = str(value)
     return repr(text if len(text) <= 50 else f"{text[:50]}…")

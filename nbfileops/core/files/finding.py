@@ -1,0 +1,100 @@
+"""Finds the files that a read's source stands for."""
+
+from dataclasses import dataclass, replace
+
+from nbfileops.core.engine import each
+from nbfileops.core.files.readers import file_entry
+from nbfileops.core.files.tables import table_error
+from nbfileops.core.found import Found
+from nbfileops.core.listing import interpret, look_at, named
+from nbfileops.core.parsing.parsed_file import ParsedFile
+from nbfileops.core.run import Run
+from nbfileops.core.selection import Selection
+from nbfileops.core.sources import Source
+from nbfileops.stores.entries import Entry
+from nbfileops.stores.errors import FileOpsError
+from nbfileops.stores.locations import Location
+
+# What jobs, office programs and desktops leave beside the data.
+MARKERS = (
+    *("_SUCCESS", "_temporary", "_started_*", "_committed_*", "_metadata", "_common_metadata"),
+    *("_spark_metadata", "*.crc", "*.done", "*.instruction", "*_$folder$", "~$*", ".~lock.*"),
+    *(".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints", ".gitkeep", "._*"),
+)
+LINKS_AT_ONCE = 8
+
+
+@dataclass(slots=True)
+class SourceFile:
+    location: Location
+    entry: Entry | None = None  # None where it could not be found.
+    relative_path: str | None = None
+    origin: int | None = None  # The input frame's row.
+    fault: FileOpsError | None = None
+    named: bool = False  # The user typed this very file, rather than a folder, pattern or list.
+    parsed: ParsedFile | None = None
+
+
+async def find_files(
+    source: Source, selection: Selection, run: Run
+) -> tuple[list[SourceFile], int]:
+    """The files, and the number of folders that were not entered."""
+    row, location = source.row, source.location
+    if row and not row.filter and not location.is_folder:
+        try:
+            entry = await file_entry(location, run)
+        except FileOpsError as fault:
+            if fault.code == "not_a_file" and row.type == "link":
+                return [], 0  # As in a folder, a link to a folder is not followed.
+            raise
+        if not named(location, entry, selection, row.relative_path).entries.num_rows:
+            return [], 0
+        return [SourceFile(location, entry, row.relative_path or location.name, row.index)], 0
+    if row and not row.filter and not selection.descends:
+        return [], 1
+    files: list[SourceFile] = []
+    folders: list[Entry] = []
+    for found in await _found(source, selection, run):
+        entries, at = found.to_entries(), found.folder.at
+        folders += [entry for entry in entries if entry.type == "folder"]
+        if any(found.relative(folder.path) == "_delta_log/" for folder in folders):
+            raise table_error(found.folder)  # Spares the advice to add -r, which would be refused.
+        links = [at(entry.path) for entry in entries if entry.type == "link"]
+        for file in (
+            *(SourceFile(at(entry.path), entry) for entry in entries if entry.type == "file"),
+            *filter(None, await each(links, lambda link: _followed(link, run), LINKS_AT_ONCE)),
+            *(SourceFile(at(path), fault=fault) for path, fault in found.failures),
+        ):
+            file.relative_path = found.relative(file.location.path)
+            file.origin, file.named = (
+                row.index if row else None,
+                not row and file.location == location,
+            )
+            files.append(file)
+    return files, len(folders)
+
+
+async def _found(source: Source, selection: Selection, run: Run) -> list[Found]:
+    # A marker that is asked for by name, or by a pattern such as *.done, is wanted.
+    asked = (str(source), *selection.filters)
+    markers = [each for each in MARKERS if not _is_asked_for(each, asked)]
+    selection = replace(selection, excludes=(*selection.excludes, *markers), markers=False)
+    meant = await interpret(source, replace(selection, type="file"), run)
+    if isinstance(meant, Found):
+        return [meant]
+    shows_folders = not (selection.descends or selection.filters or selection.limit)
+    return await look_at(meant, replace(selection, type="any" if shows_folders else "file"), run)
+
+
+def _is_asked_for(marker: str, texts: tuple[str, ...]) -> bool:
+    names = [text.rpartition("/")[2] for text in texts]
+    if marker.startswith("*"):
+        return any(name.endswith(marker[1:]) for name in names)
+    return any(name.startswith(marker.removesuffix("*")) for name in names)
+
+
+async def _followed(link: Location, run: Run) -> SourceFile | None:
+    try:
+        return SourceFile(link, await file_entry(link, run))
+    except FileOpsError as fault:
+        return None if fault.code == "not_a_file" else SourceFile(link, fault=fault)
