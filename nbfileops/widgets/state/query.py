@@ -150,11 +150,9 @@ def _as_typed(value: object) -> object:
 
 
 def _spelled(given: object, location: Location) -> str:
-    """A pattern as it would be typed, without a secret."""
+    """A pattern as it would be typed, without a password."""
     text = str(given)
     if isinstance(given, Typed):
         text = "".join(escape(c) if at in given.from_others else c for at, c in enumerate(text))
     start = root_length(text)
-    if start == len(text):  # No pattern, and perhaps a signed URL.
-        return location.url
     return location.store.url(text[start:]) if "@" in text[:start] else text
