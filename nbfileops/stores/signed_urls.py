@@ -41,7 +41,8 @@ def hide(rest: str) -> str:
     """The path for what follows `https://`."""
     if not is_signed(rest):
         return rest
-    place, _, query = rest.partition("?")
+    # It is no pattern, but its ? may have been escaped as if it were.
+    place, _, query = re.sub(r"\\(.)", r"\1", rest).partition("?")
     authority, _, path = place.partition("/")
     user, _, host = authority.rpartition("@")
     tag = f"(signed-{sha256(f'{user}?{query}'.encode()).hexdigest()[:12]})"

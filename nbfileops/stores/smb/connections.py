@@ -4,6 +4,7 @@ All use of the library's private names is here. Its public calls cannot open a f
 request, log in to a DFS share alone, or reach the socket.
 """
 
+import logging
 import socket
 import uuid
 from contextlib import suppress
@@ -16,6 +17,9 @@ from smbprotocol.connection import Connection
 from smbprotocol.tree import TreeConnect
 
 __all__ = ["Connections", "SMBFileTransaction", "SMBRawIO"]
+
+# Without a handler, its warning about a connection that we close would reach the notebook.
+logging.getLogger("smbprotocol").addHandler(logging.NullHandler())
 
 
 class TimedConnection(Connection):  # type: ignore[misc]
