@@ -144,7 +144,8 @@ def test_the_configured_umask_counts(place, hadoop, configure):
 def test_a_file_that_is_still_being_written_survives_a_move(place, hadoop, appending, owner):
     cluster, name = place.rig.client, absolute(place, "log")
     if appending:
-        place.put("log", b"old ")
+        with cluster.create(name) as writer:  # The rig's own late close would end the append.
+            writer.write(b"old ")
     with cluster.append(name) if appending else cluster.create(name) as writer:
         cluster.set_owner(name, owner)
         writer.write(b"first ")

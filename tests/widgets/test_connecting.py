@@ -98,7 +98,7 @@ def test_a_password_in_the_location_bar_does_not_stay(sftp, local, open_panel, p
 
 
 def test_the_signature_of_a_url_does_not_stay(local, open_panel):
-    local.fill("a.txt")
+    local.fill("a.txt", "into/")
     signature = "c2lnbmVk" + local.folder[:-1]
     handler = partial(SimpleHTTPRequestHandler, directory=local.url)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -110,7 +110,7 @@ def test_the_signature_of_a_url_does_not_stay(local, open_panel):
             driver.set("Location", url.replace("?", "\\?")).see("1 file")
             assert signature not in driver.state + repr(driver.panel)
             assert signature not in driver.set("Select row 1", True).click("Copy as code").state
-            driver.click("Close").click("Download").set("Location", local.url)
+            driver.click("Close").click("Download").set("Location", f"{local.url}into/")
             assert signature not in driver.click("Show the plan").see("Will download").state
         finally:
             server.shutdown()

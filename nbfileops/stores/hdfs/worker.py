@@ -90,8 +90,16 @@ class Service:
         return self.client.get_content_summary(path).space_consumed == full
 
     def delete_closed(self, path: str) -> bool:
-        """The library's only sure sign that a file is open is that its lease cannot be had."""
+        """A last block that is partly filled and finished shows that a file is closed.
+
+        Otherwise the only sure sign is its lease. That is the last resort, since after a lost
+        reply the file would stay open.
+        """
         before = self.client.get_file_info(path)
+        if before.blocksize and before.replication and before.length % before.blocksize:
+            used = self.client.get_content_summary(path).space_consumed
+            if used == before.length * before.replication:
+                return self.delete(path)
         try:
             lease = self.client.inner.append(path)
         except (RuntimeError, PermissionError, NotImplementedError) as refusal:
