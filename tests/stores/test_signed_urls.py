@@ -83,11 +83,13 @@ def test_no_failure_shows_a_signature(site, local, name):
     assert SECRET not in told(caught.value) + shown(rows)
 
 
-def test_no_checkpoint_or_background_work_shows_a_signature(site, local, tmp_path):
+def test_no_checkpoint_or_background_work_shows_a_signature(site, local, tmp_path, capfd):
     url = f"{site}a.csv?token={SECRET}"
     job = nbfileops.copy(url, local.url, background=True)
     assert SECRET not in shown(job.wait()) + repr(job) + repr(nbfileops.jobs())
-    rows = nbfileops.poll(url, settle=0, checkpoint=tmp_path / "seen.sqlite")
+    watch = nbfileops.poll(url, settle=0, checkpoint=tmp_path / "seen.sqlite", background=True)
+    rows = watch.wait()
+    assert SECRET not in repr(watch) + repr(nbfileops.jobs()) + "".join(capfd.readouterr())
     assert list(rows["name"]) == ["a.csv"]
     stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert stored
