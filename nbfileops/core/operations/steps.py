@@ -1,6 +1,6 @@
 """What an operation was asked to do, and its steps: one for each file and each folder."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -114,18 +114,3 @@ class Plan:
 
     def first_fault(self) -> FileOpsError | None:
         return next((step.fault for step in self.steps if step.fault), None)
-
-
-def parent_of(path: str) -> str:
-    return path[: path.rfind("/", 0, -1) + 1]
-
-
-def name_of(path: str) -> str:
-    """With a folder's closing slash."""
-    return path[path.rfind("/", 0, -1) + 1 :]
-
-
-def folders_above(path: str, top: str = "") -> Iterator[str]:
-    """The folders that hold a path and lie below `top`, innermost first."""
-    while len(path := parent_of(path)) > len(top):
-        yield path

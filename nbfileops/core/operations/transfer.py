@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from functools import partial
 
-from nbfileops.core.decryption import Envelope
 from nbfileops.core.operations import attributes, contents, lost_replies, spares
 from nbfileops.core.operations.conflicts import EXISTS, full_folder
 from nbfileops.core.operations.envelopes import left_with
@@ -42,18 +41,29 @@ class Transfer:
             if step.in_doubt and await lost_replies.arrived_before_retry(step, policy, run):
                 return
             envelope = await contents.envelope_to_open(step, policy, run)
-            if not (envelope or step.spare) and await self._on_the_server(step):
+            on_one_service = (policy.moves and target is source) or target.can_copy_from(source)
+            if on_one_service and not (envelope or step.spare) and await self._on_the_server(step):
                 return
-            async with self._stage(step, envelope) as (upload, read, sent):
-                verified = await _verify(step, upload, read, sent)
-                if policy.moves and source.abilities.claims:
-                    await claim.enter_async_context(source.claim(step.entry))
-                try:
+            memory, upload = _memory_for(step), None
+            await self._memory.acquire(memory)
+            try:
+                async with budget().writes:
+                    async with contents.source_of(step, run) as read:
+                        chunks = await contents.delivered(step, read, envelope, policy, run)
+                        options = write_options(step, read.entry, policy, decrypts=bool(envelope))
+                        upload = await target.write(step.destination.path, options)
+                        sent = await self._stage(step, chunks, upload)
+                    verified = await _verify(step, upload, read.entry, sent)
+                    if policy.moves and source.abilities.claims:
+                        await claim.enter_async_context(source.claim(step.entry))
                     await self._publish(step, upload.commit)
-                except FileOpsError:
-                    await claim.aclose()
-                    raise
-                step.arrive(verified)
+                    step.arrive(verified)
+            except BaseException:
+                await self._abort(step, upload)
+                await claim.aclose()
+                raise
+            finally:
+                self._memory.release(memory)
 
         async with claim:
             try:
@@ -66,7 +76,8 @@ class Transfer:
                 if not (happened or self._skips(step, failure)):
                     raise
             finally:
-                await self._clean_up(step)
+                if step.old or step.spare:
+                    await self._clean_up(step)
             self._count(step, step.entry.size)
             run.progress.files += not step.carried
 
@@ -119,36 +130,14 @@ class Transfer:
             await self._publish_if_supported(step, copy)
         return step.arrived
 
-    @asynccontextmanager
-    async def _stage(
-        self, step: Step, envelope: Envelope | None
-    ) -> AsyncIterator[tuple[Upload, Entry, int]]:
-        """Gives the upload, the version read and the bytes sent. Aborts it if the block fails.
-
-        Reading checks the source's version, length and checksum.
-        """
-        target, upload, sent = step.destination, None, 0
-        most = UPLOAD_MEMORY if target.store.abilities.prefix_listing else STREAM_MEMORY
-        memory = min(step.entry.size, memory_needed(step.store) + most)
-        await self._memory.acquire(memory)
-        try:
-            async with budget().writes:
-                async with contents.source_of(step, self._run) as read:
-                    chunks = await contents.delivered(step, read, envelope, self._policy, self._run)
-                    options = write_options(step, read.entry, self._policy, decrypts=bool(envelope))
-                    upload = await target.store.write(target.path, options)
-                    async for chunk in chunks:
-                        await upload.write(chunk)
-                        sent += len(chunk)
-                        self._count(step, sent)
-                yield upload, read.entry, sent
-        except BaseException:
-            self._count(step, 0)
-            if upload:
-                await self._abort(step, upload)
-            raise
-        finally:
-            self._memory.release(memory)
+    async def _stage(self, step: Step, chunks: AsyncIterator[bytes], upload: Upload) -> int:
+        """Gives the bytes sent. Reading checks the source's version, length and checksum."""
+        sent = 0
+        async for chunk in chunks:
+            await upload.write(chunk)
+            sent += len(chunk)
+            self._count(step, sent)
+        return sent
 
     async def _publish(self, step: Step, change: Callable[[], Awaitable[None]]) -> None:
         target, old = step.destination, step.old
@@ -198,8 +187,11 @@ class Transfer:
         self._run.progress.bytes += done - step.counted
         step.counted = done
 
-    async def _abort(self, step: Step, upload: Upload) -> None:
+    async def _abort(self, step: Step, upload: Upload | None) -> None:
         """Waits for the first try only, so that a dead server does not hold up the rows."""
+        self._count(step, 0)
+        if upload is None:
+            return
         # That try is made even on a store that is down, since it may find nothing staged.
         first = asyncio.create_task(upload.abort())
 
@@ -233,6 +225,12 @@ class Transfer:
                 await self._run.retrying(partial(store.make_folder, folder.path), store)
         except FileOpsError as failure:
             self._run.notify(f"The empty folder {folder} may be gone: {failure}")
+
+
+def _memory_for(step: Step) -> int:
+    in_parts = step.destination.store.abilities.prefix_listing
+    most = memory_needed(step.store) + (UPLOAD_MEMORY if in_parts else STREAM_MEMORY)
+    return min(step.entry.size, most)
 
 
 async def _verify(step: Step, upload: Upload, read: Entry, sent: int) -> str:

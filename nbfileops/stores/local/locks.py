@@ -27,6 +27,8 @@ class FileLock:
                 raise
 
     def release(self) -> None:
+        if not self._descriptors:
+            return
         with suppress(IndexError, OSError):
             descriptor = self._descriptors.pop()
             try:
