@@ -111,7 +111,3 @@ class Blobs:
         if not self.is_lake:
             self.is_lake = True
             self.store.abilities = replace(self.store.abilities, whole_files=False)
-
-    async def close(self) -> None:
-        await self.service.client.close()
-        await self._lake.close()

@@ -162,10 +162,6 @@ class AzureStore(BatchingStore):
         container, key = self.split(path)
         return f"azure://{self.login.place}/" + (f"{container}/{key}" if container else "")
 
-    async def close(self) -> None:
-        if "blobs" in vars(self):
-            await self.blobs.close()
-
     async def _list(self, query: ListQuery, page_size: int | None) -> Page:
         container, folder = self.split(query.folder)
         marker, flagged = query.token or (None, frozenset())

@@ -212,10 +212,6 @@ class GcsStore(BatchingStore):
         bucket, key = self.split(path)
         return f"gcs://{place}/" + (f"{bucket}/{key}" if bucket else "")
 
-    async def close(self) -> None:
-        if "api" in vars(self):
-            await self.api.client.close()
-
     async def _resource(self, path: str, projection: str | None = None) -> dict[str, Any] | None:
         query = {"projection": projection, "prettyPrint": "false"}
         # Google's caches may hold a public object for an hour.

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Abilities, Download, ListQuery, Page, Store
+from nbfileops.stores.descriptors import budget
 from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_entries
 from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.rest.client import Reply
@@ -150,6 +151,9 @@ class BucketStore(Store):
     async def live(self, path: str, expected: Entry | None) -> Entry:
         """The file as it is now, if that is the expected version."""
         return self.check_version(path, await self.stat_file(path), expected)
+
+    async def close(self) -> None:
+        budget().close_idle()
 
     def require_file_name(self, path: str) -> None:
         key = self.split(path)[1]

@@ -144,9 +144,6 @@ class Client:
                 throttle.leave()
         return reply
 
-    async def close(self) -> None:
-        budget().close_idle()
-
     async def _exchange(self, request: Request, stream: bool) -> Reply:
         response = await (self._http or await self._configured()).send(
             request.method,

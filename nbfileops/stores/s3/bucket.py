@@ -138,10 +138,6 @@ class Bucket:
     def failure(self, refusal: Refusal, key: str) -> FileOpsError:
         return faults.refused(refusal, self.address.root, key, anon=self.settings.login.anon)
 
-    async def close(self) -> None:
-        if self._route:
-            await self._route.client.close()
-
     def _find(self, moved: tuple[Route, str] | None = None) -> None:
         self._route = find_route(self.name, self.settings, self.timeout, moved)
 

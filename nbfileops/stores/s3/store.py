@@ -188,10 +188,6 @@ class S3Store(BucketStore):
             server = f"{'localhost' if is_this_machine(host) else host}:{parts.port or ''}"
         return f"s3://{server}/{bucket.name}/{key}" if bucket.name else f"s3://{server}/"
 
-    async def close(self) -> None:
-        for bucket in self._buckets.values():
-            await bucket.close()
-
     def locate(self, path: str) -> tuple[Bucket, str]:
         name, key = self.split(path)
         if name not in self._buckets:
