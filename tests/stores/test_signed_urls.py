@@ -87,8 +87,9 @@ def test_no_checkpoint_or_background_work_shows_a_signature(site, local, tmp_pat
     url = f"{site}a.csv?token={SECRET}"
     job = nbfileops.copy(url, local.url, background=True)
     assert SECRET not in shown(job.wait()) + repr(job) + repr(nbfileops.jobs())
-    watch = nbfileops.poll(url, settle=0, checkpoint=tmp_path / "seen.sqlite", background=True)
-    rows = watch.wait()
+    watch = nbfileops.poll(url, settle=0, background=True)
+    watch.stop()
+    rows = nbfileops.poll(url, settle=0, checkpoint=tmp_path / "seen.sqlite")
     assert SECRET not in repr(watch) + repr(nbfileops.jobs()) + "".join(capfd.readouterr())
     assert list(rows["name"]) == ["a.csv"]
     stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
