@@ -31,7 +31,7 @@ READS = ("GET", "HEAD")
 IDLE = 15.0  # Seconds for which an unused connection is trusted.
 SMALL_BODY = 1 << 15  # Sending it never blocks, so the timeout on the reply covers it.
 SLICE = 1 << 18  # Sending this much within the timeout counts as a sign of life.
-READ_BUFFER = 1 << 19
+READ_BUFFER = 1 << 21  # With less, pausing and resuming a large download costs CPU.
 _UNSENDABLE = re.compile("[\0-\x08\n-\x1f\x7f\ud800-\udfff]")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError)
 _CANNOT_CONNECT = (aiohttp.ClientConnectorError, aiohttp.InvalidURL, UnicodeError)
@@ -83,7 +83,11 @@ class Http:
         target = URL(url, encoded=True)
         for _ in range(2 if repeatable or method in READS else 1):
             try:
-                return Response(await self._exchange(method, target, headers, body), self)
+                if isinstance(body, Sequence) and sum(map(len, body)) <= SMALL_BODY:
+                    sending = self._request(method, target, headers, b"".join(body) or None)
+                else:
+                    sending = self._upload(method, target, headers, body)
+                return Response(await sending, self)
             except _NETWORK_ERRORS as cause:
                 failure = self.translate(cause, target)
                 if isinstance(cause, _NOT_BROKEN):
@@ -91,32 +95,29 @@ class Http:
             budget().close_idle()  # Those that were opened with it have likely broken too.
         raise failure  # Outside the handler: aiohttp's errors quote the URL.
 
-    async def _exchange(
+    def _request(
+        self, method: str, url: URL, headers: Mapping[str, str], data: object
+    ) -> Awaitable[ClientResponse]:
+        return _session(asyncio.get_running_loop()).request(
+            method,
+            url,
+            headers=headers,
+            data=data,
+            allow_redirects=False,
+            proxy=self._proxy,
+            ssl=self._tls or True,
+            timeout=self._limits,
+        )
+
+    async def _upload(
         self, method: str, url: URL, headers: Mapping[str, str], body: Pieces | AsyncIterator[bytes]
     ) -> ClientResponse:
-        def request(headers: Mapping[str, str], data: object) -> Awaitable[ClientResponse]:
-            return _session(asyncio.get_running_loop()).request(
-                method,
-                url,
-                headers=headers,
-                data=data,
-                allow_redirects=False,
-                proxy=self._proxy,
-                ssl=self._tls or True,
-                timeout=self._limits,
-            )
-
-        if isinstance(body, Sequence):
-            size = sum(map(len, body))
-            if size <= SMALL_BODY:
-                return await request(headers, b"".join(body) or None)
-            headers = {**headers, "Content-Length": str(size)}
-            upload = _Upload(_one_by_one(body), size, self._timeout)
-        else:
-            upload = _Upload(body, math.inf, self._timeout)
+        upload = _Upload(body, self._timeout)
+        if upload.unsent < math.inf:
+            headers = {**headers, "Content-Length": str(upload.unsent)}
         async with upload.deadline:
             try:
-                response = await request(headers, upload.slices())
+                response = await self._request(method, url, headers, upload.slices())
             finally:
                 upload.answered = True
         if upload.unsent and response.status < 300:  # It calls a success what it has not received.
@@ -198,12 +199,11 @@ class Response:
 class _Upload:
     """A request's body, with a timeout on each slice of it: aiohttp has none while it sends."""
 
-    def __init__(
-        self, pieces: AsyncIterator[bytes | memoryview], size: float, timeout: float
-    ) -> None:
-        self.unsent, self.answered = size, False
-        self.deadline = asyncio.timeout(None)
-        self._pieces, self._timeout = pieces, timeout
+    def __init__(self, body: Pieces | AsyncIterator[bytes], timeout: float) -> None:
+        self.unsent = sum(map(len, body)) if isinstance(body, Sequence) else math.inf
+        self.answered, self.deadline = False, asyncio.timeout(None)
+        self._pieces = _one_by_one(body) if isinstance(body, Sequence) else body
+        self._timeout = timeout
 
     async def slices(self) -> AsyncIterator[memoryview]:
         async for piece in self._pieces:
