@@ -48,13 +48,18 @@ class Scene:
         finally:
             proxy.disarm()
             proxy.end_stalls()
-            _set_timeout(stalls=False)
+            self._set_timeout(stalls=False)
 
     def play(self, activity):
         if self.cold:
             engine.shut_down()  # So the faults can strike a login.
-        _set_timeout(self.stalls)
+        self._set_timeout(self.stalls)
         ACTIVITIES[activity](self)
+
+    def _set_timeout(self, stalls):
+        # pyftpdlib never answers a command whose data connection was cut in the TLS handshake.
+        usual = 4 if self.route.rig.name == "pyftpdlib-tls" else 30
+        nbfileops.FileOps.instance().network_timeout = STALL_TIMEOUT if stalls else usual
 
 
 class SocketSchedules:
@@ -128,7 +133,3 @@ def _keep_one_data_cut(faults):
     """FTP tells a cut listing only by a second one. Two that are cut alike look whole."""
     for fault in [each for each in faults if (each.kind, each.link) == ("cut", "data")][1:]:
         fault.kind = "reset"
-
-
-def _set_timeout(stalls):
-    nbfileops.FileOps.instance().network_timeout = STALL_TIMEOUT if stalls else 30

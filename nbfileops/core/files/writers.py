@@ -153,7 +153,8 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
     async def _commit(self) -> None:
         upload = await self._send()
         if (await upload.finish()).size != self._size:
-            raise error("verification_failed", f"{self.name} did not arrive whole. Write it again.")
+            message = f"{self.name} did not arrive whole. Write it again."
+            raise error("verification_failed", message, passing=True)
         try:
             await upload.commit()
         except FileOpsError as fault:  # Perhaps only the reply was lost.
