@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from nbfileops.api.common import CommonOptions
-from nbfileops.api.settings import FileOps
+from nbfileops.api.options.common import CommonOptions
+from nbfileops.api.options.settings import FileOps
 from nbfileops.magics.commands import COMMANDS
-from nbfileops.stores.registry import DRIVERS, OTHER, store_class
+from nbfileops.stores.registry import DRIVERS, GENERIC, store_class
 
 NOTICE = "<!-- Written by `make docs`. Edit docs/generate.py or the code that it reads. -->"
 
@@ -94,7 +94,7 @@ def options_page():
 
 def support_page():
     rows = []
-    for protocol, driver in (DRIVERS | {"other": OTHER}).items():
+    for protocol, driver in (DRIVERS | {"other": GENERIC}).items():
         abilities = store_class(protocol).abilities
         marks = ["yes" if getattr(abilities, name) else "" for name in ABILITIES]
         rows.append([driver.title, *marks, TESTED_AGAINST[protocol]])

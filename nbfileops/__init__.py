@@ -6,49 +6,49 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from nbfileops.api.browse import browse as browse
-    from nbfileops.api.demo import demo as demo
-    from nbfileops.api.jobs import jobs as jobs
-    from nbfileops.api.open import open as open
-    from nbfileops.api.operations import copy as copy
-    from nbfileops.api.operations import delete as delete
-    from nbfileops.api.operations import download as download
-    from nbfileops.api.operations import mkdir as mkdir
-    from nbfileops.api.operations import move as move
-    from nbfileops.api.operations import rename as rename
-    from nbfileops.api.poll import commit as commit
-    from nbfileops.api.poll import poll as poll
-    from nbfileops.api.poll import watch as watch
-    from nbfileops.api.read import read as read
-    from nbfileops.api.running import last_result as last_result
-    from nbfileops.api.settings import FileOps as FileOps
+    from nbfileops.api.commands.browse import browse as browse
+    from nbfileops.api.commands.list_jobs import jobs as jobs
+    from nbfileops.api.commands.open import open as open
+    from nbfileops.api.commands.operate import copy as copy
+    from nbfileops.api.commands.operate import delete as delete
+    from nbfileops.api.commands.operate import download as download
+    from nbfileops.api.commands.operate import mkdir as mkdir
+    from nbfileops.api.commands.operate import move as move
+    from nbfileops.api.commands.operate import rename as rename
+    from nbfileops.api.commands.poll import commit as commit
+    from nbfileops.api.commands.poll import poll as poll
+    from nbfileops.api.commands.poll import watch as watch
+    from nbfileops.api.commands.read import read as read
+    from nbfileops.api.demo.start import demo as demo
+    from nbfileops.api.options.settings import FileOps as FileOps
+    from nbfileops.api.output.foreground import last_result as last_result
+    from nbfileops.base.errors import FileOpsError as FileOpsError
     from nbfileops.stores.accounts import add_account as add_account
     from nbfileops.stores.accounts import remove_account as remove_account
-    from nbfileops.stores.errors import FileOpsError as FileOpsError
     from nbfileops.widgets.panel import panel as panel
 
 # Loaded on first use, so that `%load_ext` does not pay for pandas.
 _HOMES = {
-    "FileOps": "api.settings",
-    "FileOpsError": "stores.errors",
+    "FileOps": "api.options.settings",
+    "FileOpsError": "base.errors",
     "add_account": "stores.accounts",
-    "browse": "api.browse",
-    "commit": "api.poll",
-    "copy": "api.operations",
-    "delete": "api.operations",
-    "demo": "api.demo",
-    "download": "api.operations",
-    "jobs": "api.jobs",
-    "last_result": "api.running",
-    "mkdir": "api.operations",
-    "move": "api.operations",
-    "open": "api.open",
+    "browse": "api.commands.browse",
+    "commit": "api.commands.poll",
+    "copy": "api.commands.operate",
+    "delete": "api.commands.operate",
+    "demo": "api.demo.start",
+    "download": "api.commands.operate",
+    "jobs": "api.commands.list_jobs",
+    "last_result": "api.output.foreground",
+    "mkdir": "api.commands.operate",
+    "move": "api.commands.operate",
+    "open": "api.commands.open",
     "panel": "widgets.panel",
-    "poll": "api.poll",
-    "read": "api.read",
+    "poll": "api.commands.poll",
+    "read": "api.commands.read",
     "remove_account": "stores.accounts",
-    "rename": "api.operations",
-    "watch": "api.poll",
+    "rename": "api.commands.operate",
+    "watch": "api.commands.poll",
 }
 
 

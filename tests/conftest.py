@@ -121,7 +121,7 @@ def kernel(tmp_path):
 @pytest.fixture(autouse=True)
 def fresh_state():
     """No test sees another's accounts or settings."""
-    from nbfileops.api.settings import FileOps
+    from nbfileops.api.options.settings import FileOps
     from nbfileops.stores import accounts
 
     FileOps.clear_instance()

@@ -1,7 +1,6 @@
 """The manual and the notebooks are current, and their examples run in a real kernel."""
 
 import re
-from pathlib import Path
 
 import nbformat
 import pytest
@@ -9,8 +8,8 @@ from nbclient import NotebookClient
 
 from docs.generate import pages
 from nbfileops.magics.commands import COMMANDS
+from tests import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 

@@ -6,14 +6,14 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-ROOT = Path(__file__).parents[1]
+from tests import ROOT
+
 SESSION = """
 %load_ext nbfileops
 listed = %fbrowse in/*.csv

@@ -1,1 +1,1 @@
-"""The public functions: options in, DataFrame out."""
+"""The public functions, and what they need of a notebook."""

@@ -7,15 +7,15 @@ import asyncio
 import atexit
 import queue
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from nbfileops.core.threads import DaemonThreads
-from nbfileops.stores.errors import error
-from nbfileops.stores.process import in_forked_child, never_finalize
-from nbfileops.stores.prompts import ASKER, Asker, Question
+from nbfileops.base.errors import error
+from nbfileops.base.forks import in_forked_child, never_finalize
+from nbfileops.base.prompts import ASKER, Asker, Question
+from nbfileops.base.threads import DaemonThreads
 from nbfileops.stores.registry import close_stores
 
 T = TypeVar("T")
@@ -177,27 +177,6 @@ def run(
         return here.submit(lambda: asker(question)).result() if asker else None
 
     return Work(coroutine, ask_here).result(tick, here)
-
-
-async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]], at_once: int) -> list[R]:
-    """The results in order. The first exception cancels the rest, and is raised as it is."""
-    results: dict[int, R] = {}
-    remaining = list(enumerate(items))[::-1]
-
-    async def worker() -> None:
-        while remaining:
-            index, item = remaining.pop()
-            results[index] = await action(item)
-
-    try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(min(at_once, len(remaining))):
-                workers.create_task(worker())
-    except BaseExceptionGroup as failures:
-        first = failures.exceptions[0]
-    else:
-        return [results[index] for index in range(len(results))]
-    raise first
 
 
 @atexit.register

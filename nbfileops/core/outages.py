@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Sequence
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.contract import Store
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.staging import staged_path
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core.found import Found
-from nbfileops.core.selection import without_closing_slash
+from nbfileops.base.errors import FileOpsError
+from nbfileops.core.listing.found import Found
+from nbfileops.core.listing.selection import without_closing_slash
 from nbfileops.stores.entries import TEXT, TIME, text, with_start
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
 LISTING = pa.schema(

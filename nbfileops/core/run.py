@@ -14,10 +14,10 @@ from tenacity import (
     wait_random,
 )
 
+from nbfileops.base.errors import FileOpsError
 from nbfileops.core.engine import Caller
 from nbfileops.core.outages import Outages
 from nbfileops.stores.contract import Store
-from nbfileops.stores.errors import FileOpsError
 
 T = TypeVar("T")
 OnError = Literal["stop", "report", "discard"]

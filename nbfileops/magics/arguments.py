@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbfileops.api.options import Option
+from nbfileops.api.options.definitions import Option
+from nbfileops.base.errors import error, suggestion
 from nbfileops.magics import typos
 from nbfileops.magics.words import Word
-from nbfileops.stores.errors import error, suggestion
 
 # Word processors turn "--" into a long dash. Taken for a location, —dry-run would become a target.
 _LOOKS_LIKE_OPTION = re.compile(r"(-(?!1$).|[‐‑‒–—−]+[a-z])")

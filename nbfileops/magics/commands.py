@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from nbfileops.api.options import SWITCH, Option, Options
+from nbfileops.api.options.definitions import SWITCH, Option, Options
+from nbfileops.base.errors import error, suggestion
 from nbfileops.magics.words import Word
-from nbfileops.stores.errors import error, suggestion
 
 if TYPE_CHECKING:
     from nbfileops.core.operations.steps import Verb
@@ -45,7 +45,7 @@ def _browse(words: list[Word], options: dict[str, Any]) -> Any:
 
 
 def _operate(words: list[Word], options: dict[str, Any]) -> Any:
-    from nbfileops.api.operations import operate
+    from nbfileops.api.commands.operate import operate
 
     typed = words[0].as_value() if words else ""
     verb = SHORT_VERBS.get(typed, typed) if isinstance(typed, str) else ""
@@ -66,7 +66,7 @@ _ALL = (
         "[LOCATION…]",
         "List files as a DataFrame. A folder gives one level; a pattern or -r gives files. "
         "With no location, open the panel.",
-        "nbfileops.api.browse:BrowseOptions",
+        "nbfileops.api.commands.browse:BrowseOptions",
         _browse,
         (
             "df = %fbrowse s3://lake/events/dt=2026-*/hour=03/*.{csv,parquet}",
@@ -80,7 +80,7 @@ _ALL = (
         "fpoll",
         "LOCATION…",
         "Wait for files, and return them as soon as they are whole.",
-        "nbfileops.api.poll:PollOptions",
+        "nbfileops.api.commands.poll:PollOptions",
         _calling("nbfileops:poll"),
         (
             "new = %fpoll vendor:*.csv --interval 10s --timeout 1h --checkpoint orders.ckpt",
@@ -93,7 +93,7 @@ _ALL = (
         f"{'|'.join(VERBS)} SOURCE… [TARGET]",
         "Change files, from any store to any store. The plan is made first, and each file gets "
         "a row that says what happened. A target that ends in / is a folder to put files into.",
-        "nbfileops.api.operations:OperationOptions",
+        "nbfileops.api.commands.operate:OperationOptions",
         _operate,
         (
             "%fop copy data/*.csv s3://lake/raw/ --if-exists update",
@@ -107,7 +107,7 @@ _ALL = (
         "fread",
         "SOURCE…",
         "Parse files into one DataFrame of their contents, joining columns by name.",
-        "nbfileops.api.read_options:ReadOptions",
+        "nbfileops.api.options.read:ReadOptions",
         _calling("nbfileops:read"),
         (
             "orders = %fread s3://lake/sales/**/*.csv --path-column source",

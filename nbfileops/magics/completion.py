@@ -5,18 +5,18 @@ import re
 
 from IPython.core.completer import SimpleCompletion, SimpleMatcherResult
 
-from nbfileops.api.inputs import make_resolver
-from nbfileops.api.options import ACCOUNT, FILE
-from nbfileops.api.quoting import quote
+from nbfileops.api.inputs.gather import make_resolver
+from nbfileops.api.options.definitions import ACCOUNT, FILE
+from nbfileops.api.options.quoting import quote
+from nbfileops.base.errors import FileOpsError
 from nbfileops.core import engine
-from nbfileops.core.listing import search
-from nbfileops.core.patterns import STAR, Pattern, escape
+from nbfileops.core.listing.patterns import STAR, Pattern, escape
+from nbfileops.core.listing.search import search
+from nbfileops.core.listing.selection import Selection
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Selection
 from nbfileops.magics.commands import COMMANDS, VERBS, Command
 from nbfileops.stores.accounts import known_accounts
 from nbfileops.stores.addresses import WINDOWS
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import SHORTHAND
 
 WAIT_SECONDS = 1.0

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
 from IPython.core.magic import no_var_expand
 
-from nbfileops.api.settings import FileOps
+from nbfileops.api.options.settings import FileOps
 from nbfileops.magics.line_ends import MAGIC_LINE, NAMES, KeepLineEnd
 from nbfileops.magics.scopes import MentionNames, callers_variables
 
@@ -69,7 +69,7 @@ def load(shell: Any) -> None:
     settings.update_config(shell.config)
     shell.configurables.append(settings)
     if "pandas" in sys.modules:  # Otherwise `df.files` comes with the first command.
-        import_module("nbfileops.api.accessor")
+        import_module("nbfileops.api.analysis.accessor")
 
 
 def unload(shell: Any) -> None:
@@ -79,5 +79,5 @@ def unload(shell: Any) -> None:
     shell.ast_transformers.remove(_MENTION_NAMES)
     shell.Completer.custom_matchers.remove(complete)
     shell.configurables[:] = [each for each in shell.configurables if not isinstance(each, FileOps)]
-    if jobs := sys.modules.get("nbfileops.api.jobs"):
+    if jobs := sys.modules.get("nbfileops.api.commands.list_jobs"):
         jobs.cancel_all()

@@ -11,8 +11,8 @@ import re
 from types import CodeType, FrameType
 from typing import Any
 
+from nbfileops.base.errors import error
 from nbfileops.magics.line_ends import NAMES
-from nbfileops.stores.errors import error
 
 NAME = re.compile(r"[^\W\d]\w*")
 _OUR_MAGIC = re.compile(rf"%(?:{'|'.join(NAMES)})\b")

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from nbfileops.api.options import MOMENT, SIZE, Option
+from nbfileops.api.options.definitions import MOMENT, SIZE, Option
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.magics.words import Text, Word
-from nbfileops.stores.errors import FileOpsError, error
 
 _SHELL = re.compile(r"\|+|&+|<|[12&]?>.*")
 _SWITCH_WORDS = ("true", "false", "yes", "no")

@@ -14,9 +14,9 @@ from urllib.parse import quote as quote_in_url
 
 import pandas as pd
 
-from nbfileops.api.typed import Typed
+from nbfileops.api.options.typed import Typed
+from nbfileops.base.errors import FileOpsError, error, suggestion
 from nbfileops.magics.scopes import NAME
-from nbfileops.stores.errors import FileOpsError, error, suggestion
 
 _ATTRIBUTE = re.compile(rf"\.({NAME.pattern})")
 _BRACED = re.compile(rf"\{{({NAME.pattern})([.\[(][^,{{}}]*)?\}}")

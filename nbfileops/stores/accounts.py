@@ -12,9 +12,9 @@ from zoneinfo import available_timezones
 
 from platformdirs import user_config_path
 
+from nbfileops.base.errors import FileOpsError, error, suggestion
+from nbfileops.base.secrets import remember
 from nbfileops.stores.addresses import Address, parse
-from nbfileops.stores.errors import FileOpsError, error, suggestion
-from nbfileops.stores.secrets import remember
 
 NAME = re.compile(r"[^\W\d_][\w.-]+")
 ANONYMOUS = "anonymous"  # Stands in the `account` column of rows read with --anon.

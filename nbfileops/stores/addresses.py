@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.secrets import remember
 from nbfileops.stores import signed_urls
-from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.secrets import remember
 
 WINDOWS = os.name == "nt"
 

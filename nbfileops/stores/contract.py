@@ -22,10 +22,10 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError, error
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,9 +21,9 @@ from aiohttp.connector import Connection
 from multidict import CIMultiDict
 from yarl import URL
 
-from nbfileops.stores.descriptors import budget
-from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.process import never_finalize
+from nbfileops.base.descriptors import budget
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.forks import never_finalize
 
 Pieces = Sequence[bytes | memoryview]
 

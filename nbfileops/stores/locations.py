@@ -4,11 +4,11 @@ import os
 import re
 from dataclasses import dataclass, replace
 
+from nbfileops.base.errors import error
+from nbfileops.base.paths import parent_of
 from nbfileops.stores.accounts import ANONYMOUS, NAME, Account, known_accounts, unknown_account
 from nbfileops.stores.addresses import BUCKET_SCHEMES, DEFAULT_PORTS, PROTOCOLS, Address, parse
 from nbfileops.stores.contract import Store
-from nbfileops.stores.errors import error
-from nbfileops.stores.paths import parent_of
 from nbfileops.stores.registry import open_store
 
 SHORTHAND = re.compile(rf"({NAME.pattern}):(?!//)")

@@ -4,33 +4,33 @@ import os
 import threading
 from typing import NamedTuple
 
+from nbfileops.base.errors import require
+from nbfileops.base.forks import in_forked_child, never_finalize
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Store
-from nbfileops.stores.errors import require
-from nbfileops.stores.process import in_forked_child, never_finalize
 
 
 class Driver(NamedTuple):
     title: str
     module: str
     store: str
-    packages: str = ""
+    extra: str = "all"  # The one that installs its libraries.
 
 
 DRIVERS = {
     "local": Driver("Local disk", "local", "LocalStore"),
-    "s3": Driver("S3", "s3", "S3Store", "s3fs"),
-    "azure": Driver("Azure", "azure", "AzureStore", "adlfs lxml"),
-    "gcs": Driver("Google Cloud Storage", "gcs", "GcsStore", "gcsfs"),
-    "sftp": Driver("SFTP", "sftp", "SftpStore", "paramiko"),
-    "ftp": Driver("FTP", "ftp", "FtpStore"),
-    "ftps": Driver("FTPS", "ftp", "FtpStore"),
-    "smb": Driver("SMB", "smb", "SmbStore", "smbprotocol"),
-    "hdfs": Driver("HDFS", "hdfs", "HdfsStore", "hdfs-native"),
-    "webhdfs": Driver("WebHDFS", "webhdfs", "WebHdfsStore", "aiohttp"),
+    "s3": Driver("S3", "cloud.s3", "S3Store", "s3"),
+    "azure": Driver("Azure", "cloud.azure", "AzureStore", "azure"),
+    "gcs": Driver("Google Cloud Storage", "cloud.gcs", "GcsStore", "gcs"),
+    "sftp": Driver("SFTP", "pooled.sftp", "SftpStore", "sftp"),
+    "ftp": Driver("FTP", "pooled.ftp", "FtpStore"),
+    "ftps": Driver("FTPS", "pooled.ftp", "FtpStore"),
+    "smb": Driver("SMB", "pooled.smb", "SmbStore", "smb"),
+    "hdfs": Driver("HDFS", "hadoop.native", "HdfsStore", "hdfs"),
+    "webhdfs": Driver("WebHDFS", "hadoop.web", "WebHdfsStore", "hdfs"),
 }
-OTHER = Driver("Other fsspec protocols", "other", "FsspecStore", "fsspec")
+GENERIC = Driver("Other fsspec protocols", "pooled.generic", "FsspecStore")
 
 # Variables that decide which server or login a location reaches; a change gives a new store.
 _VARIABLES = {
@@ -45,8 +45,8 @@ _lock = threading.Lock()
 
 
 def store_class(protocol: str) -> type[Store]:
-    driver = DRIVERS.get(protocol, OTHER)
-    module = require(f"nbfileops.stores.{driver.module}", driver.title, driver.packages)
+    driver = DRIVERS.get(protocol, GENERIC)
+    module = require(f"nbfileops.stores.{driver.module}", driver.title, driver.extra)
     found: type[Store] = getattr(module, driver.store)
     return found
 

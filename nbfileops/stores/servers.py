@@ -3,11 +3,11 @@
 import socket
 from datetime import datetime
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import Entry, Kind, weak_etag
-from nbfileops.stores.errors import FileOpsError, error
 
 STRANDED = "broke off, and the old file may now be"
 

@@ -11,8 +11,8 @@ from hashlib import sha256
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from nbfileops.stores.errors import error
-from nbfileops.stores.secrets import remember
+from nbfileops.base.errors import error
+from nbfileops.base.secrets import remember
 
 _SECRET_PARAMETER = re.compile(
     r"(?:^|[&;])(?:[\w.-]*(?:signature|token|secret|passw(?:or)?d|credential|hmac|key|auth|jwt)"

@@ -3,8 +3,8 @@
 import re
 from random import Random
 
-from nbfileops.stores.paths import folder_of, name_of, parent_of
-from nbfileops.stores.process import in_forked_child
+from nbfileops.base.forks import in_forked_child
+from nbfileops.base.paths import folder_of, name_of, parent_of
 
 # Valid both for Python and for Arrow.
 STAGED_PATH = r"(^|/)\.nbfileops-[0-9a-f]+\.part$"

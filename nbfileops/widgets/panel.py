@@ -8,10 +8,10 @@ import ipywidgets as widgets
 import pandas as pd
 from traitlets import Bunch, TraitType
 
-from nbfileops.api.browse import BrowseOptions
-from nbfileops.api.options import takes
-from nbfileops.api.running import ask_user
-from nbfileops.api.typed import Typed
+from nbfileops.api.commands.browse import BrowseOptions
+from nbfileops.api.options.definitions import takes
+from nbfileops.api.options.typed import Typed
+from nbfileops.api.output.foreground import ask_user
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.state.questions import Questions

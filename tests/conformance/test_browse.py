@@ -4,7 +4,7 @@ import pytest
 
 import nbfileops
 from nbfileops import FileOpsError
-from nbfileops.core.patterns import escape
+from nbfileops.core.listing.patterns import escape
 from tests.names import ODD_NAMES
 
 DTYPES = {

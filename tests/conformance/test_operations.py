@@ -2,17 +2,17 @@
 
 import csv
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import nbfileops
+from tests import CASES
+from tests.core.operations.helpers import everything, statuses
 from tests.names import ODD_NAMES
-from tests.operations.helpers import everything, statuses
 from tests.rigs import RIGS
 
-with (Path(__file__).parents[1] / "cases/conflicts.csv").open() as file:
+with (CASES / "conflicts.csv").open() as file:
     CONFLICTS = list(csv.DictReader(file))
 
 SOURCES = {

@@ -1,10 +1,10 @@
 """What a poll promises on every store."""
 
 import nbfileops
-from nbfileops.api.inputs import make_resolver
+from nbfileops.api.inputs.gather import make_resolver
 from nbfileops.core import engine
 from nbfileops.stores.contract import WriteOptions
-from tests.polling.helpers import before_each_look, changes, follow, look, names
+from tests.core.polling.helpers import before_each_look, changes, follow, look, names
 
 
 def test_a_slowly_written_file_is_reported_once_and_whole(place, monkeypatch, tmp_path):

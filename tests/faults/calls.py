@@ -7,11 +7,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 import nbfileops
-from nbfileops.stores.errors import error
+from nbfileops.base.errors import error
 from nbfileops.stores.staging import is_staged
 from tests.faults.processes import FORKS, Remote
 from tests.faults.transfers import INTRUDER, NAMES, PATIENCE, Order, Transfer
-from tests.operations.wrapping import wrapped
+from tests.wrapping import wrapped
 
 PUBLISHING = ("commit", "rename", "copy_from")
 REMOVING = ("remove", "remove_many")

@@ -13,7 +13,7 @@ import pandas as pd
 import nbfileops
 from tests.faults.processes import FORKS, Remote
 from tests.faults.transfers import PATIENCE, Snapshot
-from tests.operations.wrapping import wrapped
+from tests.wrapping import wrapped
 
 NAMES = ("a", "b", "c", "sub/d", "sub/e")
 # For races within one call to the disk, which come only if processes keep in step for a while.

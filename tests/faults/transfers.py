@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import nbfileops
-from nbfileops.stores.prompts import ASKER
+from nbfileops.base.prompts import ASKER
 from nbfileops.stores.staging import is_staged
 
 NAMES = ("a", "sub/b", "sub/c")

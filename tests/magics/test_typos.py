@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from nbfileops import FileOpsError
-from nbfileops.api.quoting import magic_line
+from nbfileops.api.options.quoting import magic_line
 
 
 @pytest.fixture

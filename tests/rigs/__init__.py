@@ -18,7 +18,7 @@ RIGS = {
     "samba": "smb.SambaRig",
     "hdfs": "hadoop.HdfsRig",
     "webhdfs": "hadoop.WebHdfsRig",
-    "fsspec": "other.FsspecRig",
+    "fsspec": "generic.FsspecRig",
 }
 
 

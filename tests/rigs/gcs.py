@@ -3,7 +3,6 @@
 import json
 import sys
 from functools import cache
-from pathlib import Path
 
 import requests
 from cryptography.hazmat.primitives import serialization
@@ -11,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 
+from tests import ROOT
 from tests.rigs.base import Rig, free_port
 from tests.rigs.gcs_stub import ROBOT, TOKEN
 
@@ -60,7 +60,7 @@ class GcsRig(Rig):
         self.port = free_port()
         self.endpoint = f"http://127.0.0.1:{self.port}"
         command = [sys.executable, "-m", "tests.rigs.gcs_stub", self.port, BUCKET, f"{BUCKET}-2"]
-        self.spawn(command, self.port, cwd=Path(__file__).parents[2])
+        self.spawn(command, self.port, cwd=ROOT)
         self.settings = {
             "endpoint_url": self.endpoint,
             "service_account_file": str(key_file(self.folder, self.endpoint)),

@@ -5,8 +5,8 @@ import pytest
 
 import nbfileops
 from nbfileops import FileOpsError, add_account
+from nbfileops.base.errors import error
 from nbfileops.stores.accounts import known_accounts
-from nbfileops.stores.errors import error
 from nbfileops.stores.locations import Resolver
 
 FILE = """
@@ -117,7 +117,7 @@ def test_a_changed_variable_gives_another_store(monkeypatch):
 
 
 def test_a_missing_library_is_named(monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("nbfileops.stores.sftp")]:
+    for name in [name for name in sys.modules if name.startswith("nbfileops.stores.pooled.sftp")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "paramiko", None)
     with pytest.raises(ImportError, match="pip install paramiko"):

@@ -13,10 +13,11 @@ from contextlib import suppress
 
 import pytest
 
+from nbfileops.base.tasks import each
 from nbfileops.core import engine
 from nbfileops.stores.http_session import Http
 from tests.rigs.wire import serving, tunnel
-from tests.stores.clouds import everything_about, failure, self_signed
+from tests.stores.cloud.clouds import everything_about, failure, self_signed
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
@@ -208,7 +209,7 @@ def test_many_requests_at_once_each_get_their_own_reply_though_some_are_cancelle
 
     with serving(echo, contexts[0]) as url:
         server = reach(url, contexts[1])
-        outcomes = engine.run(engine.each(bodies, one, 16))
+        outcomes = engine.run(each(bodies, one, 16))
     assert set(outcomes) == {True, None}
 
 
@@ -272,7 +273,7 @@ def test_a_server_that_hangs_up_on_a_slow_reader_of_tls_logs_nothing(trusted, ca
 
     sizes = list(range(1 << 20, 3 << 19, 1 << 14))
     with serving(script, trusted[0]) as url:
-        assert engine.run(engine.each(sizes, read, len(sizes))) == sizes
+        assert engine.run(each(sizes, read, len(sizes))) == sizes
     assert not caplog.text
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import nbfileops
 from nbfileops import FileOpsError
-from tests.stores.pooled_support import told
+from tests.stores.pooled.support import told
 
 SECRET, OTHER = "marker-of-a-signature", "marker-of-another-one"
 

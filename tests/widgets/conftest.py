@@ -1,7 +1,7 @@
 import pytest
 
 import nbfileops
-from nbfileops.api import running
+from nbfileops.api.output import foreground
 from tests.widgets.driver import Driver
 
 
@@ -9,7 +9,7 @@ from tests.widgets.driver import Driver
 def open_panel():
     """Gives a driver for a new panel."""
     opened = []
-    running.remember(None)
+    foreground.remember(None)
 
     def open_one(*location, settle=True, **options):
         opened.append(nbfileops.panel(*location, **options))

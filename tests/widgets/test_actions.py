@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import nbfileops
-from nbfileops.core.operations.transfer import Transfer
+from nbfileops.core.operations.run.transfer import Transfer
 from nbfileops.stores.local import LocalStore
 from tests.names import ODD_NAMES
 from tests.widgets.driver import eventually, press

@@ -11,9 +11,9 @@ from pandas.testing import assert_frame_equal
 from traitlets import TraitError
 
 import nbfileops
+from nbfileops.base.errors import error
 from nbfileops.stores.contract import Page
 from nbfileops.stores.entries import Entry, to_batch
-from nbfileops.stores.errors import error
 from nbfileops.stores.local import LocalStore
 from tests.names import ODD_NAMES
 from tests.widgets.driver import descendants, eventually

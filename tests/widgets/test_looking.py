@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import nbfileops
-from nbfileops.stores.s3 import S3Store
+from nbfileops.stores.cloud.s3 import S3Store
 from tests.widgets.driver import descendants, eventually
 
 RANDOM = random.Random(1)

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from nbfileops.api.analysis import rows
-from nbfileops.api.common import CommonOptions
-from nbfileops.api.running import execute, last_result, make_run
+from nbfileops.api.options.common import CommonOptions
+from nbfileops.api.output.foreground import execute, last_result, make_run
+from nbfileops.base.tasks import each
 from nbfileops.core.dtypes import STRING
-from nbfileops.core.engine import each
 from nbfileops.core.files.readers import checksum, file_entry
 from nbfileops.core.run import Progress, Run
 from nbfileops.stores.entries import Entry

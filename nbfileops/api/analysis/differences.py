@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 
 from nbfileops.api.analysis import rows
 from nbfileops.api.analysis.checksums import checksums, content_tags
-from nbfileops.api.quantities import counted
-from nbfileops.core.unicode_forms import all_composed, composed
+from nbfileops.api.options.quantities import counted
+from nbfileops.base.errors import error
+from nbfileops.base.unicode_forms import all_composed, composed
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.errors import error
 
 OF_OTHER = ("path", "size", "etag", "modified", "account")
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from nbfileops.api.analysis import rows
 from nbfileops.api.analysis.checksums import checksums, content_tags
-from nbfileops.api.quantities import counted
+from nbfileops.api.options.quantities import counted
 from nbfileops.core import engine
 from nbfileops.core.dtypes import STRING
 

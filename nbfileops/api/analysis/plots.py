@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from nbfileops.api.analysis.views import readable_sizes
-from nbfileops.api.options import converted, whole_number
-from nbfileops.api.quantities import counted
-from nbfileops.stores.errors import require
+from nbfileops.api.options.definitions import converted, whole_number
+from nbfileops.api.options.quantities import counted
+from nbfileops.base.errors import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.api.inputs import make_resolver, one_location
+from nbfileops.api.inputs.gather import make_resolver, one_location
+from nbfileops.base.errors import error
 from nbfileops.core.dtypes import STRING, pandas_dtype
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.errors import error
 from nbfileops.stores.locations import Location
 
 

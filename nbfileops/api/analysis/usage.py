@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.api.analysis import rows
-from nbfileops.api.options import converted, whole_number
+from nbfileops.api.options.definitions import converted, whole_number
+from nbfileops.base.errors import error, suggestion
 from nbfileops.stores.entries import TEXT, text
-from nbfileops.stores.errors import error, suggestion
 
 NONE = "(none)"
 AGES = {

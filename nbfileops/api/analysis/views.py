@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from nbfileops.api.analysis import rows
-from nbfileops.api.quantities import counted, readable_size
+from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.core.dtypes import STRING
-from nbfileops.core.partitions import partition_columns
+from nbfileops.core.listing.partitions import partition_columns
 
 _AGE_UNITS = {"minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
 _SHOWN = (

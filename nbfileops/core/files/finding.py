@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from nbfileops.core.engine import each
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.tasks import each
 from nbfileops.core.files.readers import file_entry
-from nbfileops.core.files.tables import table_error
-from nbfileops.core.found import Found
-from nbfileops.core.listing import interpret, look_at, named
+from nbfileops.core.files.table_formats import table_error
+from nbfileops.core.listing.found import Found
+from nbfileops.core.listing.search import interpret, look_at, named
+from nbfileops.core.listing.selection import Selection
+from nbfileops.core.listing.sources import Source
 from nbfileops.core.parsing.parsed_file import ParsedFile
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Selection
-from nbfileops.core.sources import Source
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
 # What jobs, office programs and desktops leave beside the data.

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 import pandas as pd
 
-from nbfileops.core.decryption import Key
-from nbfileops.core.engine import each
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import each
 from nbfileops.core.files import readers
+from nbfileops.core.files.decryption import Key
 from nbfileops.core.files.finding import SourceFile
 from nbfileops.core.parsing import frames
 from nbfileops.core.parsing.budget import Budget
@@ -18,7 +19,6 @@ from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.core.parsing.parsed_file import FilesFailedError, ParsedFile
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 
 SMALL = 128 << 10  # One request for all of it is quicker than several for parts.

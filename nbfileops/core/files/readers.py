@@ -4,14 +4,14 @@ import io
 from collections.abc import Callable
 from typing import IO, Any
 
+from nbfileops.base.errors import error
 from nbfileops.core import engine
-from nbfileops.core.decryption import Key, decrypt, envelope_of
-from nbfileops.core.digests import Digest
-from nbfileops.core.lookalikes import explained
-from nbfileops.core.reading import WholeFile
+from nbfileops.core.files.decryption import Key, decrypt, envelope_of
+from nbfileops.core.files.digests import Digest
+from nbfileops.core.files.whole_file import WholeFile
+from nbfileops.core.listing.lookalikes import explained
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import error
 from nbfileops.stores.locations import Location
 
 SHORTEST_RANGE = 64 << 10

@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.forks import in_forked_child, never_finalize
 from nbfileops.core import engine
 from nbfileops.core.files.readers import checksum, refuse_folder
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Upload, WriteOptions
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
-from nbfileops.stores.process import in_forked_child, never_finalize
 
 BLOCK = 8 << 20
 

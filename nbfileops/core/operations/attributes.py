@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
-from nbfileops.core.engine import each
-from nbfileops.core.operations.lookup import stat
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.tasks import each
+from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.operations.times import MTIME
 from nbfileops.core.run import Run
 from nbfileops.stores.attributes import ACL, SEPARATE
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError
 
 METADATA = "metadata"
 PREVIEWED = 200  # A listing shows no attributes, so a dry run asks about this many files.

@@ -4,12 +4,12 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 
-from nbfileops.core.decryption import Envelope, decrypt, envelope_of
-from nbfileops.core.digests import Digest
+from nbfileops.core.files.decryption import Envelope, decrypt, envelope_of
+from nbfileops.core.files.digests import Digest
+from nbfileops.core.files.whole_file import WholeFile
+from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import spares
-from nbfileops.core.operations.lookup import stat
 from nbfileops.core.operations.steps import Policy, Step
-from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download
 from nbfileops.stores.entries import Entry

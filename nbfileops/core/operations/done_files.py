@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from nbfileops.base.errors import error
+from nbfileops.base.paths import folders_above, name_of, parent_of
 from nbfileops.core.operations.steps import Step
-from nbfileops.stores.errors import error
-from nbfileops.stores.paths import folders_above, name_of, parent_of
 
 MARKER = "_SUCCESS"
 

@@ -1,13 +1,13 @@
 """Keeps an encrypted S3 object and its `KEY.instruction` file together."""
 
-from nbfileops.core.decryption import INSTRUCTION, envelope_of
-from nbfileops.core.engine import each
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import each
+from nbfileops.core.files.decryption import INSTRUCTION, envelope_of
+from nbfileops.core.listing.lookup import look_up_all
 from nbfileops.core.operations.contents import is_s3
-from nbfileops.core.operations.lookup import look_up_all
 from nbfileops.core.operations.steps import Plan, Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError, error
 
 AT_ONCE = 32
 SHORTEST_CIPHERTEXT = 16

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Literal, Self
 
+from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError
 
 Status = Literal["planned", "copied", "moved", "deleted", "created", "skipped", "failed"]
 

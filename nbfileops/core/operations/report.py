@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core import results
 from nbfileops.core.operations.steps import Step
 from nbfileops.stores.entries import EPOCH, TEXT, TIME
-from nbfileops.stores.errors import FileOpsError, error
 
 STOPPED = "The source was kept, as the move stopped. --if-exists update ends it."
 _OUTCOME_COLUMNS = ("status", "error", "message")

@@ -12,13 +12,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import parent_of
+from nbfileops.core.files.whole_file import WholeFile
 from nbfileops.core.operations.outcome import Spare
 from nbfileops.core.operations.steps import Step
-from nbfileops.core.reading import WholeFile
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download, Store
-from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.paths import parent_of
 
 IN_MEMORY = 8 << 20
 CHUNK = 1 << 20

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from nbfileops.core.decryption import Key
+from nbfileops.base.errors import FileOpsError
+from nbfileops.core.files.decryption import Key
+from nbfileops.core.listing.selection import Selection
+from nbfileops.core.listing.sources import Row, Source
 from nbfileops.core.operations.outcome import Outcome
-from nbfileops.core.selection import Selection
-from nbfileops.core.sources import Row, Source
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.contract import Access, Store
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
 Verb = Literal["copy", "move", "rename", "download", "delete", "mkdir"]

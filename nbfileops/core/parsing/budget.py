@@ -4,7 +4,7 @@ import threading
 
 import humanfriendly
 
-from nbfileops.stores.errors import error
+from nbfileops.base.errors import error
 
 
 class Budget:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.base.unicode_forms import composed
 from nbfileops.core.parsing import text_buffers
 from nbfileops.core.parsing.dates import DATE, iso_dates, to_dates
 from nbfileops.core.parsing.numbers import CODE, NUMBER, to_numbers
@@ -16,7 +17,6 @@ from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.core.parsing.parsed_file import Column, FilesFailedError, ParsedFile, quoted
 from nbfileops.core.parsing.serials import cure_for_serials, may_be_serials, with_serials
 from nbfileops.core.parsing.text_values import TextValues
-from nbfileops.core.unicode_forms import composed
 from nbfileops.stores.entries import TEXT, text
 
 DTYPES = {

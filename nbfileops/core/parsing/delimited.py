@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from nbfileops.base.errors import require
 from nbfileops.core.parsing.grids import Grid, read_grid
 from nbfileops.core.parsing.headers import Row
 from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.errors import require
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES, SAMPLE_SIZE = 24, 8192

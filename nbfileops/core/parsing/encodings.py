@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
 
+from nbfileops.base.errors import FileOpsError
 from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
-from nbfileops.stores.errors import FileOpsError
 
 FEW_ROWS = 1000
 _MARKS = {

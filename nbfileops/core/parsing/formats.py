@@ -7,6 +7,7 @@ from typing import IO
 
 import pyarrow as pa
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.parsing.compression import (
     COMPRESSIONS,
     only_member,
@@ -21,7 +22,6 @@ from nbfileops.core.parsing.parsed_file import Column, ParsedFile, quoted
 from nbfileops.core.parsing.records import read_json, read_xml
 from nbfileops.core.parsing.workbooks import read_workbook
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.errors import FileOpsError, error
 
 
 def _read_lines(text: IO[str], parsed: ParsedFile) -> None:

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfileops.core.dtypes import STRING, pandas_dtype
+from nbfileops.core.listing.partitions import partition_columns
 from nbfileops.core.parsing.columns import Notify, joined_column
 from nbfileops.core.parsing.joining import by_name
 from nbfileops.core.parsing.options import ParseOptions, name_key
 from nbfileops.core.parsing.parsed_file import Column, FilesFailedError, ParsedFile
 from nbfileops.core.parsing.serials import warn_of_serials
-from nbfileops.core.partitions import partition_columns
 from nbfileops.stores.entries import TEXT
 
 COLUMNS_AT_ONCE = 8

@@ -4,13 +4,13 @@ import re
 
 import pyarrow.compute as pc
 
+from nbfileops.base.errors import FileOpsError
 from nbfileops.core.parsing.dates import DATE
 from nbfileops.core.parsing.numbers import NUMBER
 from nbfileops.core.parsing.options import clean_name
 from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
 from nbfileops.core.parsing.text_values import MISSING
 from nbfileops.stores.entries import text
-from nbfileops.stores.errors import FileOpsError
 
 Row = tuple[int, list[str]]  # With its number, from 1.
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from nbfileops.base.errors import error, suggestion
 from nbfileops.core.parsing.columns import Notify
 from nbfileops.core.parsing.options import ParseOptions, name_key
 from nbfileops.core.parsing.parsed_file import Column, FilesFailedError, ParsedFile, quoted
-from nbfileops.stores.errors import error, suggestion
 
 Pieces = dict[str, list[Column | None]]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from nbfileops.core.unicode_forms import composed
+from nbfileops.base.unicode_forms import composed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.parsing.budget import Budget
 from nbfileops.core.parsing.options import ParseOptions
-from nbfileops.stores.errors import FileOpsError, error
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from nbfileops.base.errors import require
 from nbfileops.core.parsing.options import clean_name
 from nbfileops.core.parsing.parsed_file import Column, ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.errors import require
 
 START = 1 << 18
 _SPACE, _SPACE_OR_COMMA = re.compile(r"\s*"), re.compile(r"\s*,?\s*")

@@ -7,10 +7,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.base.forks import cached_property
 from nbfileops.core.parsing import text_buffers
 from nbfileops.core.parsing.parsed_file import FilesFailedError, ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.process import cached_property
 
 Mask = npt.NDArray[np.bool_]
 

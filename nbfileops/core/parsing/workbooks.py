@@ -8,10 +8,10 @@ from datetime import date, time
 from itertools import islice
 from typing import IO, Any
 
+from nbfileops.base.errors import require, suggestion
 from nbfileops.core.parsing.grids import read_grid
 from nbfileops.core.parsing.headers import HEAD_ROWS, Row, filled
 from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
-from nbfileops.stores.errors import require, suggestion
 
 _ZERO_PADDED = re.compile(r"0[0\\ -]*0")
 # Built-in formats of Chinese, Japanese, Korean and Thai Excel, which openpyxl takes for numbers.

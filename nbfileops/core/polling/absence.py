@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.core import versions
-from nbfileops.core.engine import each
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.tasks import each
+from nbfileops.base.unicode_forms import composed
+from nbfileops.core.polling import versions
 from nbfileops.core.polling.scanner import Scanner
 from nbfileops.core.run import Run
-from nbfileops.core.unicode_forms import composed
-from nbfileops.stores.errors import FileOpsError
 
 FEW = 16  # Files that are asked for one by one. For more, a second listing is cheaper.
 

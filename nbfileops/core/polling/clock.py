@@ -5,10 +5,10 @@ import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from nbfileops.base.prompts import ASKER, Question
 from nbfileops.core.polling.rules import Rules
 from nbfileops.core.polling.settling import Settling
 from nbfileops.core.run import Run
-from nbfileops.stores.prompts import ASKER, Question
 
 T = TypeVar("T")
 

@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.core.engine import each
-from nbfileops.core.listing import search
-from nbfileops.core.patterns import Pattern, escape
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.tasks import each
+from nbfileops.base.unicode_forms import forms
+from nbfileops.core.listing.patterns import Pattern, escape
+from nbfileops.core.listing.search import search
+from nbfileops.core.listing.selection import Selection
+from nbfileops.core.listing.walk import NOT_THERE
+from nbfileops.core.polling.versions import Mask
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Selection
-from nbfileops.core.unicode_forms import forms
-from nbfileops.core.versions import Mask
-from nbfileops.core.walk import NOT_THERE
 from nbfileops.stores.entries import EPOCH, Entry
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
 PLACEHOLDER = re.compile(r"\{(name|stem)\}")

@@ -9,18 +9,19 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from nbfileops.core import results, versions
-from nbfileops.core.checkpoints import Checkpoint
-from nbfileops.core.engine import each
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import each
+from nbfileops.core import results
+from nbfileops.core.listing.selection import Selection
+from nbfileops.core.listing.sources import Source
+from nbfileops.core.polling import versions
+from nbfileops.core.polling.checkpoints import Checkpoint
 from nbfileops.core.polling.clock import Clock
 from nbfileops.core.polling.done_files import PLACEHOLDER, marker_globs
 from nbfileops.core.polling.readiness import SOURCES_AT_ONCE, Batch, Readiness
 from nbfileops.core.polling.rules import Rules
 from nbfileops.core.polling.scanner import Failure, Scan, Scanner
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Selection
-from nbfileops.core.sources import Source
-from nbfileops.stores.errors import FileOpsError, error
 
 ROWS = results.POLL.append(pa.field("origin", pa.int64()))
 

@@ -10,20 +10,20 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.core.checkpoints import Checkpoint
-from nbfileops.core.engine import each
-from nbfileops.core.found import sorted_by_path
-from nbfileops.core.lookalikes import MISSING
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.tasks import each
+from nbfileops.core.listing.found import sorted_by_path
+from nbfileops.core.listing.lookalikes import MISSING
 from nbfileops.core.polling.absence import Absence
+from nbfileops.core.polling.checkpoints import Checkpoint
 from nbfileops.core.polling.clock import Clock
 from nbfileops.core.polling.done_files import DoneFiles, Marks
 from nbfileops.core.polling.rules import Rules
 from nbfileops.core.polling.scanner import Failure, Scan, Scanner, combined
 from nbfileops.core.polling.seen_files import SeenFiles, within_bounds
 from nbfileops.core.polling.settling import Settling
+from nbfileops.core.polling.versions import Mask, where, without
 from nbfileops.core.run import Run
-from nbfileops.core.versions import Mask, where, without
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.locations import Location
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nbfileops.core.selection import Selection
+from nbfileops.core.listing.selection import Selection
 
 EVENTS = ("new", "modified", "deleted")
 USUAL_SETTLE = 2.0  # Seconds, for files that grow in place.

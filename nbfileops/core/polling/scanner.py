@@ -5,18 +5,19 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core import results, versions
-from nbfileops.core.engine import each
-from nbfileops.core.found import Found, sorted_by_path
-from nbfileops.core.listing import find, for_row
-from nbfileops.core.lookalikes import MISSING, is_absent
-from nbfileops.core.patterns import STAR, Pattern
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import each
+from nbfileops.base.unicode_forms import composed
+from nbfileops.core import results
+from nbfileops.core.listing.found import Found, sorted_by_path
+from nbfileops.core.listing.lookalikes import MISSING, is_absent
+from nbfileops.core.listing.patterns import STAR, Pattern
+from nbfileops.core.listing.search import find, for_row
+from nbfileops.core.listing.selection import Matcher, Selection
+from nbfileops.core.listing.sources import Reading, Source
+from nbfileops.core.polling import versions
 from nbfileops.core.run import Run
-from nbfileops.core.selection import Matcher, Selection
-from nbfileops.core.sources import Reading, Source
-from nbfileops.core.unicode_forms import composed
 from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_batch, to_entries
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 
 SEEN = pa.schema(

@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.core import versions
-from nbfileops.core.checkpoints import Checkpoint
+from nbfileops.base.unicode_forms import shared_start
+from nbfileops.core.listing.selection import Selection
+from nbfileops.core.polling import versions
+from nbfileops.core.polling.checkpoints import Checkpoint
 from nbfileops.core.polling.rules import Rules
 from nbfileops.core.polling.scanner import Scanner, combined
-from nbfileops.core.selection import Selection
-from nbfileops.core.unicode_forms import shared_start
-from nbfileops.core.versions import KEYED, Mask, as_mask, where
+from nbfileops.core.polling.versions import KEYED, Mask, as_mask, where
 from nbfileops.stores.entries import TEXT, text
 
 

@@ -6,9 +6,9 @@ Only this machine's steady clock counts, so a server's clock and time zone canno
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.core import versions
+from nbfileops.core.polling import versions
 from nbfileops.core.polling.rules import USUAL_SETTLE
-from nbfileops.core.versions import Mask
+from nbfileops.core.polling.versions import Mask
 
 _WAITING = versions.KEYED.append(pa.field("settled_at", pa.float64()))
 

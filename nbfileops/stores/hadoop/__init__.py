@@ -1,1 +1,1 @@
-"""What HDFS and WebHDFS share: they are two doors to one NameNode."""
+"""HDFS, over its own protocol (native/) or REST (web/). Both build on store.py."""

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from nbfileops.stores.errors import error
+from nbfileops.base.errors import error
 from nbfileops.stores.servers import canonical_host
 
 _OCTAL = re.compile(r"[0-7]{1,4}")

@@ -7,6 +7,8 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import parent_of
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import (
@@ -19,9 +21,7 @@ from nbfileops.stores.contract import (
     WriteOptions,
 )
 from nbfileops.stores.entries import EPOCH, Entry
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.hadoop.site import Site, host_of
-from nbfileops.stores.paths import parent_of
 from nbfileops.stores.servers import STRANDED, make_entry
 from nbfileops.stores.staging import staged_path
 

@@ -9,16 +9,16 @@ from contextlib import asynccontextmanager, suppress
 
 import pyarrow as pa
 
+from nbfileops.base.descriptors import budget
+from nbfileops.base.forks import cached_property
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Abilities, ListQuery, Page, Removed, Upload, WriteOptions
-from nbfileops.stores.descriptors import budget
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.local.disk import Disk
 from nbfileops.stores.local.download import LocalDownload
 from nbfileops.stores.local.listing import FolderScan
 from nbfileops.stores.local.locks import FileLock
 from nbfileops.stores.local.upload import LocalUpload
-from nbfileops.stores.process import cached_property
 
 LOCK_WAIT = 5.0  # Seconds. A lock that lasts longer is another program's, such as HDF5's.
 WINDOWS_FORBIDDEN = '<>:"\\|?*' + "".join(map(chr, range(32)))

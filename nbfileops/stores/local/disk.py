@@ -8,13 +8,13 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TypeVar
 
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.forks import cached_property
+from nbfileops.base.paths import folder_of
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import EPOCH, Entry, weak_etag
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.local.thread_batcher import ThreadBatcher
-from nbfileops.stores.paths import folder_of
-from nbfileops.stores.process import cached_property
 
 T = TypeVar("T")
 

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow.fs import LocalFileSystem
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import ListQuery
 from nbfileops.stores.entries import ENTRIES, TEXT, TIME, text, weak_etags, with_start
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.local.disk import Disk
 
 Facts = tuple[int, int, int]  # Format, size, and time in microseconds.

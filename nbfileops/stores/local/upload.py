@@ -11,12 +11,12 @@ from functools import partial
 from io import FileIO
 from typing import TypeVar
 
+from nbfileops.base.errors import error
+from nbfileops.base.paths import folder_of
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.entries import EPOCH
-from nbfileops.stores.errors import error
 from nbfileops.stores.local.disk import CHUNK, Disk
-from nbfileops.stores.paths import folder_of
 from nbfileops.stores.staging import staged_path
 
 T = TypeVar("T")

@@ -13,8 +13,8 @@ from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.prompts import ASKER
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.prompts import ASKER
 
 IDLE = 90.0  # Seconds after which an unused connection is closed: others may need its place.
 OPENING = 8  # Logins under way at once; OpenSSH starts to turn them away at ten.

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import parent_of
 from nbfileops.stores.contract import ListQuery, Page, Store, WriteOptions
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.paths import parent_of
 from nbfileops.stores.pooled.pool import Connection
 from nbfileops.stores.staging import aside_path, is_staged
 

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Generic, TypeVar
 
+from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import Download, ListQuery, Page, Removed, Upload, WriteOptions
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.stores.pooled.pool import Pool
 from nbfileops.stores.pooled.session import BlockingStore, Replacement, Session
 from nbfileops.stores.pooled.streams import WIND_DOWN, ReadStream, WriteStream

@@ -6,9 +6,9 @@ from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.pooled.pool import Pool, Slot, ends_connection
 from nbfileops.stores.pooled.session import Reader, Session, Writer
 from nbfileops.stores.staging import staged_path

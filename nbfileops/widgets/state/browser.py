@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nbfileops.core.sources import Source
-from nbfileops.stores.errors import FileOpsError
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.prompts import Asker
+from nbfileops.core.listing.sources import Source
 from nbfileops.stores.locations import Location
-from nbfileops.stores.prompts import Asker
 from nbfileops.widgets.state.listing import Listing
 from nbfileops.widgets.state.query import Query, step, trail
 from nbfileops.widgets.state.questions import Questions

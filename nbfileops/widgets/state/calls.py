@@ -5,10 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from nbfileops.api import operations
-from nbfileops.api.job import Job
-from nbfileops.api.quoting import Variable, magic_line
-from nbfileops.stores.errors import error
+from nbfileops.api.background.job import Job
+from nbfileops.api.options.quoting import Variable, magic_line
+from nbfileops.base.errors import error
 from nbfileops.stores.locations import NO_ACCOUNT, Location
 from nbfileops.widgets.state.lines import Chosen, naming
 from nbfileops.widgets.state.query import has_special, login

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from nbfileops.api.browse import BrowseOptions
-from nbfileops.api.inputs import make_resolver
-from nbfileops.api.running import make_run
-from nbfileops.core.listing import search
+from nbfileops.api.commands.browse import BrowseOptions
+from nbfileops.api.inputs.gather import make_resolver
+from nbfileops.api.output.foreground import make_run
+from nbfileops.base.errors import error
+from nbfileops.core.listing.search import search
 from nbfileops.stores.accounts import SECRETS, add_account, known_accounts, remove_account
 from nbfileops.stores.addresses import parse
-from nbfileops.stores.errors import error
 from nbfileops.stores.registry import DRIVERS
 from nbfileops.widgets.state.tasks import Task
 

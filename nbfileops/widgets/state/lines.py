@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from nbfileops.api.quoting import Variable, magic_line
+from nbfileops.api.options.quoting import Variable, magic_line
 from nbfileops.stores.locations import Location
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.query import Query, has_special, login

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.api.browse import BrowseOptions
-from nbfileops.api.row_accounts import note_use
-from nbfileops.api.running import make_run
+from nbfileops.api.commands.browse import BrowseOptions
+from nbfileops.api.inputs.row_accounts import note_use
+from nbfileops.api.output.foreground import make_run
 from nbfileops.core import results
-from nbfileops.core.found import Found, sorted_by_path
-from nbfileops.core.listing import find
+from nbfileops.core.listing.found import Found, sorted_by_path
+from nbfileops.core.listing.search import find
 from nbfileops.stores.entries import text
 from nbfileops.stores.locations import Location
 from nbfileops.widgets.state.query import Query

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from nbfileops.api.job import Job
-from nbfileops.stores.errors import FileOpsError, error
+from nbfileops.api.background.job import Job
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.locations import Location
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.calls import Call, is_unfinished, one_name

@@ -12,11 +12,11 @@ from typing import IO, Any
 
 import pandas as pd
 
-from nbfileops.api.open import open as open_file
-from nbfileops.api.quantities import readable_size
-from nbfileops.api.quoting import magic_line
-from nbfileops.api.read import preview as first_rows
-from nbfileops.stores.errors import FileOpsError
+from nbfileops.api.commands.open import open as open_file
+from nbfileops.api.commands.read import preview as first_rows
+from nbfileops.api.options.quantities import readable_size
+from nbfileops.api.options.quoting import magic_line
+from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.locations import NO_ACCOUNT, Location
 from nbfileops.widgets.state.lines import naming
 from nbfileops.widgets.state.query import login

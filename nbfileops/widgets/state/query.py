@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
-from nbfileops.api.browse import BrowseOptions
-from nbfileops.api.inputs import gather, make_resolver
-from nbfileops.api.running import make_run
-from nbfileops.api.typed import Typed
-from nbfileops.core.patterns import SPECIAL, escape
-from nbfileops.core.sources import Source
+from nbfileops.api.commands.browse import BrowseOptions
+from nbfileops.api.inputs.gather import gather, make_resolver
+from nbfileops.api.options.typed import Typed
+from nbfileops.api.output.foreground import make_run
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.core.listing.patterns import SPECIAL, escape
+from nbfileops.core.listing.sources import Source
 from nbfileops.stores.addresses import root_length
-from nbfileops.stores.errors import FileOpsError, error
 from nbfileops.stores.locations import NO_ACCOUNT, Location
 
 _IN_THE_SOURCE = ("account", "anon", "literal")

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from nbfileops.stores.prompts import Question
+from nbfileops.base.prompts import Question
 
 # A store holds back every other login while it asks, so an ignored question must lapse.
 PATIENCE = 120.0

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from nbfileops.api.background_thread import BackgroundThread
-from nbfileops.api.background_work import BackgroundWork
-from nbfileops.stores.errors import FileOpsError, error
-from nbfileops.stores.prompts import ASKER, Question
+from nbfileops.api.background.thread import BackgroundThread
+from nbfileops.api.background.work import BackgroundWork
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.prompts import ASKER, Question
 from nbfileops.widgets.state.questions import Questions
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from nbfileops.stores.errors import error
+from nbfileops.base.errors import error
 from nbfileops.stores.locations import Location
 from nbfileops.widgets.state.calls import Call, one_name
 

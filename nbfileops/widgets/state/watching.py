@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from nbfileops.api.settings import settings
-from nbfileops.api.watch import watch_unseen
+from nbfileops.api.background.watch import watch_unseen
+from nbfileops.api.options.settings import settings
 from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.state.questions import Questions
 from nbfileops.widgets.state.tasks import Task

@@ -6,22 +6,13 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from nbfileops.base.secrets import redact
 from nbfileops.stores.accounts import SECRETS, SETTINGS, SWITCHES
 from nbfileops.stores.registry import DRIVERS
-from nbfileops.stores.secrets import redact
 from nbfileops.widgets.state.connecting import EXAMPLES, account_code, connect
 from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.state.tasks import Task
-from nbfileops.widgets.views.parts import (
-    Control,
-    box,
-    button,
-    close_all,
-    html,
-    message,
-    put,
-    span,
-)
+from nbfileops.widgets.views.parts import Control, box, button, close_all, html, message, put, span
 from nbfileops.widgets.views.secrets import password_box, url_box
 from nbfileops.widgets.views.sheet import Host, Sheet
 

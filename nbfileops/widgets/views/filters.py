@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from nbfileops.api.quoting import magic_line
+from nbfileops.api.options.quoting import magic_line
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.views.navigation import Breadcrumbs

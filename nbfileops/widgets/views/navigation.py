@@ -6,19 +6,11 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.accounts import known_accounts
-from nbfileops.stores.errors import FileOpsError
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.query import Query, trail
-from nbfileops.widgets.views.parts import (
-    Control,
-    box,
-    button,
-    put,
-    show,
-    unsigned,
-    visible,
-)
+from nbfileops.widgets.views.parts import Control, box, button, put, show, unsigned, visible
 from nbfileops.widgets.views.secrets import url_box
 
 LOCAL, DEFAULT = "Local disk", "Default login"  # No account's name has a space.

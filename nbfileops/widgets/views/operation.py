@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from nbfileops.api.quantities import counted
+from nbfileops.api.options.quantities import counted
 from nbfileops.widgets.state.calls import is_unfinished
 from nbfileops.widgets.state.operation import Operation
 from nbfileops.widgets.views import steps

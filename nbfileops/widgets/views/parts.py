@@ -7,8 +7,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from nbfileops.api.quantities import counted, readable_size
-from nbfileops.stores.secrets import redact
+from nbfileops.api.options.quantities import counted, readable_size
+from nbfileops.base.secrets import redact
 from nbfileops.widgets.state.rows import Totals
 
 # Characters that cannot be seen, or that turn the text after them round.

@@ -2,7 +2,7 @@
 
 from IPython.core.getipython import get_ipython
 
-from nbfileops.api.quantities import readable_size
+from nbfileops.api.options.quantities import readable_size
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.lines import browse_line
 from nbfileops.widgets.views.parts import described, unsigned, visible

@@ -5,7 +5,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from nbfileops.api.quantities import counted, readable_size
+from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.widgets.state.preview import Preview, preview
 from nbfileops.widgets.state.tasks import Task
 from nbfileops.widgets.views.parts import (

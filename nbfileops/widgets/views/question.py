@@ -1,16 +1,7 @@
 """A store's question: whether to trust a host key, or a password."""
 
 from nbfileops.widgets.state.questions import Asked, Questions
-from nbfileops.widgets.views.parts import (
-    block,
-    box,
-    button,
-    hold_clicks,
-    html,
-    on_enter,
-    put,
-    show,
-)
+from nbfileops.widgets.views.parts import block, box, button, hold_clicks, html, on_enter, put, show
 from nbfileops.widgets.views.secrets import password_box
 
 

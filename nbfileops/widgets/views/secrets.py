@@ -8,7 +8,7 @@ from typing import Any
 import anywidget
 import ipywidgets as widgets
 
-from nbfileops.stores.secrets import redact
+from nbfileops.base.secrets import redact
 from nbfileops.widgets.views.parts import Control, box, put, text_box, unsigned
 
 

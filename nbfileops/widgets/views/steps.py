@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfileops.api.job import Job
-from nbfileops.api.quantities import counted, readable_size
+from nbfileops.api.background.job import Job
+from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.widgets.state.calls import is_unfinished
 from nbfileops.widgets.state.operation import Operation
 from nbfileops.widgets.views.parts import cut, grid, message, meter, span

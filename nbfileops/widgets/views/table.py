@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from nbfileops.api.quantities import readable_size
+from nbfileops.api.options.quantities import readable_size
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.rows import Rows
 from nbfileops.widgets.views.parts import (

@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from nbfileops.api.settings import settings
+from nbfileops.api.options.settings import settings
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.uploads import Sent
 from nbfileops.widgets.views.parts import box, button, close_all, put

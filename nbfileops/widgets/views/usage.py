@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from nbfileops.api.quantities import counted, readable_size
+from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.widgets.state.lines import browse_line
 from nbfileops.widgets.state.listing import Listing
 from nbfileops.widgets.state.rows import Rows

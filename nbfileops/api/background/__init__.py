@@ -1,0 +1,1 @@
+"""Work that goes on after its cell has ended: jobs and watches."""

@@ -1,0 +1,1 @@
+"""The public functions, one module for each magic: options in, DataFrame out."""

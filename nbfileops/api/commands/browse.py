@@ -1,0 +1,147 @@
+"""`browse`, the function behind `%fbrowse`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfileops.api.inputs.gather import Inputs, Locations, gather, make_resolver
+from nbfileops.api.options.common import IF_EMPTY, CommonOptions
+from nbfileops.api.options.definitions import SWITCH, choice, option, takes, text
+from nbfileops.api.output.foreground import conclude, execute, make_run
+from nbfileops.api.output.frames import pass_through, to_frame
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import each
+from nbfileops.core import results
+from nbfileops.core.listing.access import access_columns
+from nbfileops.core.listing.found import Found, sorted_by_path
+from nbfileops.core.listing.lookalikes import is_absent
+from nbfileops.core.listing.named_rows import find_named
+from nbfileops.core.listing.search import find
+from nbfileops.core.listing.selection import Wanted
+from nbfileops.core.listing.sources import Source
+from nbfileops.core.run import Run
+
+SOURCES_AT_ONCE = 32
+ORIGIN = pa.field("origin", pa.int64())
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrowseOptions(CommonOptions):
+    type: Wanted | None = option(
+        choice("file", "folder", "any"),
+        "What to list. A folder gives any; a pattern, a filter or -r gives files.",
+    )
+    prefix: str | None = option(text("TEXT"), "Keep relative paths that start so, at any depth.")
+    delimiter: str | None = option(text("TEXT"), "Drop paths that hold this after the prefix.")
+    if_empty: str | None = option(
+        IF_EMPTY,
+        "No match gives no rows (the default), one blank row or an error. "
+        "With ignore, a missing file or folder gives no rows too.",
+    )
+    acl: bool = option(SWITCH, "Add the columns public and owner.")
+
+    def __post_init__(self) -> None:
+        if self.depth == 0:
+            raise error("bad_option", "--depth 0 would list nothing. One level is --depth 1.")
+
+
+@takes(BrowseOptions)
+def browse(*locations: Locations, **options: Any) -> pd.DataFrame:
+    """List folders, patterns, or the rows of a frame. The listing is live and complete."""
+    chosen = BrowseOptions.parse(options)
+    if not locations:
+        raise error("bad_input", "Name a location, as in browse('data/'), or open panel().")
+    run = make_run(chosen)
+    listing = _Listing(gather(locations, chosen, make_resolver(), run), chosen, run)
+    return conclude(execute(listing.complete(), run, chosen, listing.so_far), chosen)
+
+
+class _Listing:
+    def __init__(self, inputs: Inputs, options: BrowseOptions, run: Run) -> None:
+        self._inputs, self._options, self._run = inputs, options, run
+        self._selection = options.selection(
+            type=options.type, prefix=options.prefix, delimiter=options.delimiter, staged=True
+        )
+        fields = [*results.LISTING, *(results.ACCESS if options.acl else ())]
+        self._schema = pa.schema([*fields, ORIGIN] if options.pass_through else fields)
+        self._arrived: list[tuple[Source, Found]] = []
+        self._named: list[pa.Table] = []
+
+    async def complete(self) -> pd.DataFrame:
+        parts = await each(await self._take_named(), self._rows, SOURCES_AT_ONCE)
+        frame = self._frame([*self._named, *(table for tables in parts for table in tables)])
+        if frame.empty and self._options.if_empty == "error":
+            named = ", ".join(map(str, self._inputs.sources[:3])) or "The input"
+            raise error("source_not_found", f"{named} gave no matches, and --if-empty is error.")
+        return frame
+
+    def so_far(self) -> pd.DataFrame:
+        arrived = [self._table(source, found) for source, found in list(self._arrived)]
+        return self._frame([*self._named, *arrived])
+
+    async def _take_named(self) -> list[Source]:
+        """Lists the rows that are files, all at once. Gives the other sources."""
+        run, schema = self._run, self._schema
+        parts, others = await find_named(self._inputs.sources, self._selection, run)
+        for part in parts:
+            columns: dict[str, Any] = {"relative_path": part.relative_paths, "origin": part.origins}
+            columns |= await access_columns(part.found, run) if self._options.acl else {}
+            self._named.append(results.listing_rows(part.found, schema, **columns))
+            if self._options.if_empty == "row":
+                blanks = results.table(schema, len(part.unwanted), {"origin": part.unwanted})
+                self._named.append(blanks)
+        return others
+
+    async def _rows(self, source: Source) -> list[pa.Table]:
+        run, origin = self._run, source.origin
+        tables, failures = [], []
+        try:
+            parts = await find(
+                source, self._selection, run, lambda found: self._arrived.append((source, found))
+            )
+            for found in parts:
+                access = await access_columns(found, run) if self._options.acl else {}
+                tables.append(self._table(source, found, **access))
+                failures += results.failures_of(found)
+        except FileOpsError as fault:
+            if self._options.if_empty == "ignore" and is_absent(fault):
+                return []
+            if run.on_error == "stop" or fault.code in ("bad_pattern", "too_large"):
+                raise
+            failures.append((source.location, fault))
+        if failures:
+            tables.append(results.failed_rows(failures, self._schema, origin=origin))
+        if self._options.if_empty == "row" and origin is not None and not any(map(len, tables)):
+            tables.append(results.table(self._schema, 1, {"origin": origin}))
+        return tables
+
+    def _table(self, source: Source, found: Found, **columns: Any) -> pa.Table:
+        row = source.row
+        if row and row.relative_path and row.type in ("file", "link") and not row.filter:
+            columns["relative_path"] = row.relative_path  # A row listed again keeps its place.
+        return results.listing_rows(found, self._schema, origin=source.origin, **columns)
+
+    def _frame(self, tables: list[pa.Table]) -> pd.DataFrame:
+        options = self._options
+        rows = pa.concat_tables(tables) if tables else self._schema.empty_table()
+        if len(tables) > 1 or self._named:
+            keys = ["path", "account", "error", *(["origin"] if options.pass_through else [])]
+            rows = sorted_by_path(results.without_repeats(rows, keys).combine_chunks())
+        if options.limit is not None:
+            rows = _first(rows, options.limit)
+        if not rows.num_rows and options.if_empty == "row":
+            rows = results.table(self._schema, 1, {})
+        if not options.pass_through:
+            return to_frame(rows)
+        origins = rows["origin"].to_pylist()
+        return pass_through(to_frame(rows.drop_columns("origin")), origins, self._inputs.frame)
+
+
+def _first(rows: pa.Table, limit: int) -> pa.Table:
+    """A limit hides no failure."""
+    listed = pc.not_equal(rows["status"], "failed").fill_null(True)
+    rank = pc.cumulative_sum(listed.cast(pa.int64()))
+    return rows.filter(pc.or_(pc.less_equal(rank, limit), pc.invert(listed)))

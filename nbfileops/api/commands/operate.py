@@ -1,0 +1,89 @@
+"""`copy`, `move`, `rename`, `download`, `delete` and `mkdir`, the functions behind `%fop`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from nbfileops.api.background.job import Job
+from nbfileops.api.inputs.gather import Locations
+from nbfileops.api.operations.execution import Operation
+from nbfileops.api.options.definitions import takes
+from nbfileops.api.options.operate import OperationOptions
+from nbfileops.api.output.cells import running_shell
+from nbfileops.api.output.foreground import BACKSTAGE, conclude, execute, say
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.core.operations.steps import Verb
+
+Target = str | os.PathLike[str] | None
+
+
+def operate(
+    verb: Verb, sources: Sequence[object], target: object | None, options: Mapping[str, Any]
+) -> pd.DataFrame | Job:
+    chosen = OperationOptions.parse(options)
+    if not sources:
+        raise error("bad_input", f"{verb} needs a location.")
+    operation = Operation(verb, sources, target, chosen)
+    if chosen.background:
+        return Job(operation)
+    try:
+        execute(operation.complete(), operation.run, chosen, operation.last_rows)
+    except FileOpsError as fault:
+        shows = not (chosen.quiet or BACKSTAGE.get())
+        if fault.code == "needs_confirmation" and fault.result is not None and shows:
+            _show(fault.result[["path", "size", "modified", "status"]])
+        raise
+    if not chosen.quiet:
+        say(operation.summary())
+    return conclude(operation.frame(), chosen)
+
+
+def _show(plan: pd.DataFrame) -> None:
+    with pd.option_context("display.max_colwidth", None):
+        if running_shell():
+            from IPython.display import display
+
+            display(plan)
+        else:
+            print(plan)
+
+
+@takes(OperationOptions)
+def copy(source: Locations, target: Target = None, **options: Any) -> Any:
+    """Copy files and folders, from any store to any store. Gives a row for each.
+
+    A target that ends in / is a folder to copy into. A frame with a `target` column needs none.
+    """
+    return operate("copy", [source], target, options)
+
+
+@takes(OperationOptions)
+def move(source: Locations, target: Target = None, **options: Any) -> Any:
+    """As `copy`, and remove each source once its copy is verified, unless it has changed."""
+    return operate("move", [source], target, options)
+
+
+@takes(OperationOptions)
+def rename(source: Locations, target: Target = None, **options: Any) -> Any:
+    """As `move`, but a bare new name stays in the source's folder."""
+    return operate("rename", [source], target, options)
+
+
+@takes(OperationOptions)
+def download(source: Locations, target: Target = None, **options: Any) -> Any:
+    """Copy into a local folder: the working folder, unless a target or a column says otherwise."""
+    return operate("download", [source], target, options)
+
+
+@takes(OperationOptions)
+def delete(*sources: Locations, **options: Any) -> Any:
+    """Delete files and folders. Anything but files named one by one needs `yes=True`."""
+    return operate("delete", sources, None, options)
+
+
+@takes(OperationOptions)
+def mkdir(*folders: Locations, **options: Any) -> Any:
+    """Make folders, with their parents. On an object store each is one marker."""
+    return operate("mkdir", folders, None, options)

@@ -1,0 +1,211 @@
+"""`read`, the function behind `%fread`."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nbfileops.api.inputs.gather import Locations, gather, make_resolver, one_location
+from nbfileops.api.options.definitions import SIZE, flag, setting, takes
+from nbfileops.api.options.quantities import counted
+from nbfileops.api.options.read import ReadOptions
+from nbfileops.api.output.foreground import execute, make_run, print_notices, remember
+from nbfileops.api.output.frames import pass_through, to_frame
+from nbfileops.api.polling.checkpoints import hand_over, open_checkpoint
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.prompts import ASKER
+from nbfileops.base.tasks import each
+from nbfileops.core import engine, results
+from nbfileops.core.files.decryption import load_key
+from nbfileops.core.files.finding import SourceFile, find_files
+from nbfileops.core.files.loading import FILES_AT_ONCE, Loader, ends_read
+from nbfileops.core.files.readers import file_entry
+from nbfileops.core.files.table_formats import LOG_FILES, in_tables, may_be_table_file
+from nbfileops.core.listing.lookalikes import is_absent
+from nbfileops.core.listing.sources import Source
+from nbfileops.core.parsing.formats import check_options_apply, format_of
+from nbfileops.core.polling.checkpoints import note_reading
+
+PREVIEW_BYTES = 64 << 20
+OUTCOMES = results.LISTING.append(pa.field("rows", pa.int64()))
+
+
+@takes(ReadOptions)
+def read(*sources: Locations, **options: Any) -> pd.DataFrame:
+    """Parse files into one frame of their contents, in path order, with columns joined by name.
+
+    A column has one type for all files. What can be read in two ways is refused with the option
+    that decides it. `last_result()` has a row for each file.
+    """
+    chosen = ReadOptions.parse(options)
+    if not sources:
+        raise error("bad_input", "Name what to read, as in read('data/*.csv').")
+    command = _ReadCommand(sources, chosen)
+    frame = execute(command.frame(), command.run, chosen, lambda: command.outcomes("cancelled"))
+    remember(command.outcomes("read"))
+    if command.checkpoint and not chosen.fields:
+        parsed = _rows([file for file in command.files if not file.fault])
+        hand_over(command.checkpoint, parsed, chosen, command.run)
+        print_notices(command.run)
+    return frame
+
+
+def preview(
+    location: str | os.PathLike[str], account: str | None = None, rows: int = 20
+) -> pd.DataFrame:
+    """The first rows of one file, as text. It prints nothing and leaves `last_result()` alone."""
+    lenient = {"dtype": "string", "unit_rows": 0, "skip_footer": 0, "pad_rows": True}
+    options = ReadOptions.parse({"rows": rows, "on_error": "stop", **lenient})
+    file, run = one_location(location, make_resolver(), account), make_run(options)
+    limit = min(setting("max_read_bytes", SIZE), PREVIEW_BYTES)
+
+    async def load() -> pd.DataFrame:
+        files = [SourceFile(file, await file_entry(file, run))]
+        return await Loader(options.parse_options(), None, limit, run).frame(files)
+
+    return engine.run(load(), asker=ASKER.get())
+
+
+class _ReadCommand:
+    def __init__(self, sources: Iterable[object], options: ReadOptions) -> None:
+        self._options, self._parsing = options, options.parse_options()
+        key = None if options.decrypt_key is None else load_key(options.decrypt_key)
+        self.run = make_run(options)
+        self._loader = Loader(self._parsing, key, setting("max_read_bytes", SIZE), self.run)
+        self._inputs = gather(sources, options, make_resolver(), self.run)
+        self.checkpoint = open_checkpoint(options, self.run)
+        self.files: list[SourceFile] = []
+
+    async def frame(self) -> pd.DataFrame:
+        found = await self._find_all()
+        parsers = {self._parser(file) for file in found if file.entry}
+        if None not in parsers:
+            check_options_apply(self._parsing, parsers)
+        self.files = await self._wanted(found)
+        try:
+            frame = await self._loader.frame(self.files, self._options.partitions)
+        finally:
+            await asyncio.to_thread(self._note_failures)
+        if None in parsers and not self.checkpoint:  # An archive shows its format once it is open.
+            opened = {file.parsed.parser for file in self.files if file.parsed}
+            check_options_apply(self._parsing, parsers | opened)
+        if faults := [file.fault for file in self.files if file.fault]:
+            self.run.notify(
+                f"Left out {counted(len(faults), 'failed file')}; nbfileops.last_result() has "
+                f"each cause. The first: {faults[0]}"
+            )
+        return await asyncio.to_thread(self._with_origins, frame)
+
+    def outcomes(self, status: str) -> pd.DataFrame:
+        """A row for each file: `failed`, or else this status."""
+        files = self.files
+        return to_frame(
+            _rows(
+                files,
+                status=["failed" if file.fault else status for file in files],
+                error=[file.fault and file.fault.code for file in files],
+                message=[file.fault and file.fault.message for file in files],
+                rows=[f.parsed.count if f.parsed and status == "read" else None for f in files],
+            )
+        )
+
+    def _parser(self, file: SourceFile) -> str | None:
+        return format_of(file.location.name, self._parsing)[0]
+
+    def _note_failures(self) -> None:
+        failed = [file for file in self.files if file.fault]
+        # A look at the first rows does not clear a file that failed further on.
+        note_reading(_rows(failed if self._parsing.rows else self.files), _rows(failed))
+
+    async def _find_all(self) -> list[SourceFile]:
+        """Each file once, in path order."""
+        found = await each(self._inputs.sources, self._find, FILES_AT_ONCE)
+        if folders := sum(count for _, count in found):
+            self.run.notify(f"Passed over {counted(folders, 'folder')}; -r reads what they hold.")
+        files = [file for some, _ in found for file in some]
+        distinct = {(file.location.url, file.location.account or ""): file for file in files[::-1]}
+        return [distinct[key] for key in sorted(distinct)]
+
+    async def _find(self, source: Source) -> tuple[list[SourceFile], int]:
+        options = self._options
+        selection = options.selection(
+            limit=None if self.checkpoint else options.limit,
+            excludes=options.exclude + (LOG_FILES if options.loose_files else ()),
+        )
+        try:
+            files, folders = await find_files(source, selection, self.run)
+            if not (files or source.row or self.checkpoint or options.if_empty == "ignore"):
+                cure = "Add -r for its folders" if folders else "Check the path"
+                message = f"{source} gave no files. {cure}, or give --if-empty ignore."
+                raise error("source_not_found", message)
+        except FileOpsError as fault:
+            if options.if_empty == "ignore" and is_absent(fault):
+                return [], 0
+            if ends_read(fault, self.run):
+                raise
+            return [SourceFile(source.location, fault=fault)], 0
+        return files, folders
+
+    async def _wanted(self, files: list[SourceFile]) -> list[SourceFile]:
+        """Applies the checkpoint and the limit, and fails the files that belong to a table."""
+        options = self._options
+        if self.checkpoint:
+            own = set(self.checkpoint.own_files)
+            files = [file for file in files if file.location.url not in own]
+            recorded = await asyncio.to_thread(self.checkpoint.recorded, _rows(files))
+            files = list(compress(files, ~recorded))
+            if not options.fields:
+                await asyncio.to_thread(self.checkpoint.withdraw, _rows(files))
+            if not files:
+                self.run.notify(f"No new files; {int(recorded.sum()):,} are in the checkpoint.")
+        kept = np.cumsum([not file.fault for file in files]) <= (options.limit or len(files))
+        files = [file for file, keep in zip(files, kept, strict=True) if keep or file.fault]
+        suspects = [
+            file
+            for file in (() if options.loose_files else files)
+            if not file.named and may_be_table_file(file.relative_path, self._parser(file))
+        ]
+        if refusals := await in_tables([file.location for file in suspects], self.run):
+            for file in suspects:
+                file.fault = file.fault or refusals.get(file.location.parent)
+        return files
+
+    def _with_origins(self, frame: pd.DataFrame) -> pd.DataFrame:
+        options, files = self._options, [file for file in self.files if file.parsed]
+        counts = [file.parsed.count for file in files if file.parsed]
+        owners, described = np.repeat(np.arange(len(files)), counts), _rows(files)
+        for source in ("name", "path", "relative_path"):
+            if (name := getattr(options, option := f"{source}_column")) is None:
+                continue
+            if options.fields:
+                example = described[source][0].as_py() if files else None
+                field = {"name": name, "type": "string", "example": example, "files": len(files)}
+                frame = pd.DataFrame(
+                    [*frame.to_dict("records"), field], columns=frame.columns
+                ).astype(frame.dtypes)
+            elif name in frame.columns:
+                raise error(
+                    "bad_option", f"There is already a column {name}. Change {flag(option)}."
+                )
+            else:
+                frame[name] = to_frame(described.select([source]).take(owners))[source]
+        if options.pass_through:
+            return pass_through(frame, [files[at].origin for at in owners], self._inputs.frame)
+        return frame
+
+
+def _rows(files: list[SourceFile], **more: Any) -> pa.Table:
+    columns = {
+        name: [file.entry and getattr(file.entry, name) for file in files]
+        for name in ("size", "etag", "type", "modified", "storage_class")
+    }
+    columns["path"] = [file.location.url for file in files]
+    columns["name"] = [file.location.name for file in files]
+    columns["account"] = [file.location.account for file in files]
+    columns["relative_path"] = [file.relative_path for file in files]
+    return results.table(OUTCOMES, len(files), columns | more)

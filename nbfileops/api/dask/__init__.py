@@ -1,0 +1,1 @@
+"""Runs the file steps of an operation on Dask workers."""

@@ -1,0 +1,1 @@
+"""A data lake and an inbox to try things on."""

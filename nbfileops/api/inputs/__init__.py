@@ -1,0 +1,1 @@
+"""Turns what a command was given into sources."""

@@ -1,0 +1,1 @@
+"""Runs one copy, move or delete, in the foreground or as a job."""

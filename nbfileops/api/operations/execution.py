@@ -1,0 +1,194 @@
+"""One operation, from its inputs to its rows."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+
+import pandas as pd
+
+from nbfileops.api.dask.cluster import Cluster
+from nbfileops.api.inputs.gather import Inputs, gather, make_resolver
+from nbfileops.api.operations.targets import Targets, refuse_unless_folder
+from nbfileops.api.options.operate import OperationOptions
+from nbfileops.api.options.quantities import counted, readable_size
+from nbfileops.api.options.settings import settings
+from nbfileops.api.output.foreground import make_run
+from nbfileops.api.output.frames import pass_through, to_frame
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.core.files.decryption import load_key
+from nbfileops.core.listing.sources import Row
+from nbfileops.core.operations.plan.make import make_plan
+from nbfileops.core.operations.report import Report, failure_of, outcome_of
+from nbfileops.core.operations.run.runner import Runner
+from nbfileops.core.operations.steps import Plan, Policy, Request, Verb
+from nbfileops.stores.addresses import BUCKET_SCHEMES
+from nbfileops.stores.locations import Location
+
+_DONE = ("copied", "moved", "deleted", "created", "planned")
+
+
+class Operation:
+    def __init__(
+        self,
+        verb: Verb,
+        sources: Sequence[object],
+        target: object | None,
+        options: OperationOptions,
+    ) -> None:
+        """Refuses bad input, on the caller's thread and before any I/O."""
+        options.check_for(verb)
+        if settings().read_only and not options.dry_run:
+            raise error("read_only", f"FileOps.read_only is set, so {verb} is refused. Unset it.")
+        self.verb, self.options, self.run = verb, options, make_run(options)
+        self.is_planned = self._abandoned = False
+        self._runner: Runner | None = None
+        self._report = Report([], verb, options.acl)
+        resolver = make_resolver()
+        self._inputs = inputs = gather(
+            sources, options, resolver, self.run, glob_strings=options.glob
+        )
+        _refuse_idle_options(inputs, options)
+        targets = Targets(verb, options, resolver, inputs)
+        new_names = sources if verb == "mkdir" else [target]
+        self._like_patterns = [found for name in new_names if (found := targets.like_pattern(name))]
+        key = load_key(options.decrypt_key) if options.decrypt_key is not None else None
+        policy = Policy(
+            verb=verb,
+            if_exists=options.choice,
+            no_check=options.no_check,
+            jobs=options.jobs,
+            key=key,
+        )
+        for source in inputs.sources if policy.removes else ():
+            _refuse_everything(source.location, verb)
+        self._request = Request(
+            policy=policy,
+            sources=inputs.sources,
+            collection=inputs.collection,
+            target=targets.of_command(target) if policy.has_targets else None,
+            row_target=targets.of_row,
+            row_time=self._time_of,
+            selection=options.selection(),
+            flatten=options.flatten,
+            sanitize=options.sanitize,
+            allow_changed=options.allow_changed,
+            allow_empty=options.if_empty == "ignore",
+            acl=options.acl,
+            dry_run=options.dry_run,
+            read_only=[account for account in resolver.accounts.values() if account.read_only],
+        )
+        key_file = options.decrypt_key
+        self._key_file = key_file and os.path.abspath(os.path.expanduser(key_file))
+
+    @property
+    def title(self) -> str:
+        sources = self._request.sources
+        what = str(sources[0]) if len(sources) == 1 else counted(len(sources), "source")
+        target = self._request.target
+        return self.options.label or (f"{what} → {target}" if target else what)
+
+    async def complete(self) -> None:
+        options, policy = self.options, self._request.policy
+        for text, folder in self._like_patterns:
+            await refuse_unless_folder(text, folder, self.run)
+        plan = await make_plan(self._request, self.run)
+        if not plan.steps and options.if_empty == "error":
+            raise error("source_not_found", f"Nothing to {self.verb}, and --if-empty is error.")
+        self._report = await asyncio.to_thread(Report, plan.steps, self.verb, options.acl)
+        self.is_planned = True
+        cluster = None
+        if options.on is not None:
+            cluster = Cluster(options, policy, self._key_file, self.run)
+            await cluster.prepare(plan)
+        if options.dry_run:
+            return
+        self._stop_at_failure(plan, " Nothing was changed.")
+        if self.verb == "delete" and plan.sweeping and plan.pending() and not options.yes:
+            raise error(
+                "needs_confirmation",
+                f"This would delete {self._amount('planned')}. Add --yes (yes=True) to go ahead.",
+            )
+        self._runner = Runner(policy, self.run)
+        if self._abandoned:
+            self._runner.freeze()
+        await self._runner.run_plan(plan, cluster.carry if cluster else None)
+        self._stop_at_failure(plan, "")
+
+    def frame(self, ended: bool = True) -> pd.DataFrame:
+        """A plan that was never begun stays `planned`."""
+        report = self._report
+        frame = to_frame(report.rows(ended and self._runner is not None))
+        if not self.options.pass_through:
+            return frame
+        return pass_through(frame, [step.origin for step in report.steps], self._inputs.frame)
+
+    def last_rows(self) -> pd.DataFrame:
+        """For a caller that waits no longer. Only clean-up goes on after this."""
+        self._abandoned = True
+        if self._runner:
+            self._runner.freeze()
+        return self.frame()
+
+    def summary(self) -> str:
+        """For example `Moved 3 files (1.2 MB) and 1 folder; 2 skipped.`"""
+        ended = self._runner is not None
+        counts = Counter(outcome_of(step, ended)[0] for step in self._report.steps)
+        parts = [f"{status} {self._amount(status)}" for status in _DONE if counts[status]]
+        parts += [f"{n:,} {status}" for status, n in counts.items() if status not in _DONE]
+        line = "; ".join(parts) or f"nothing to {self.verb}"
+        ending = " Nothing was changed." if self.options.dry_run else ""
+        return f"{line[0].upper()}{line[1:]}.{ending}"
+
+    def _amount(self, status: str) -> str:
+        ended = self._runner is not None
+        steps = [step for step in self._report.steps if outcome_of(step, ended)[0] == status]
+        sizes = [step.entry.size for step in steps if not step.is_folder]
+        files = f"{counted(len(sizes), 'file')} ({readable_size(sum(sizes))})" if sizes else ""
+        folders = len(steps) - len(sizes)
+        return " and ".join(filter(None, [files, counted(folders, "folder") if folders else ""]))
+
+    def _stop_at_failure(self, plan: Plan, ending: str) -> None:
+        failed = [step for step in plan.steps if step.fault]
+        if self.run.on_error != "stop" or not failed:
+            return
+        first: FileOpsError = failure_of(failed[0])
+        more = ""
+        if len(failed) > 1:
+            more = f" {counted(len(failed), 'row')} failed: see nbfileops.last_result()."
+        ending = ending if len(plan.steps) > 1 else ""
+        second_line = f"\n{(more + ending).lstrip()}" if more or ending else ""
+        raise error(first.code, first.message + second_line)
+
+    def _time_of(self, row: Row) -> datetime | None:
+        time = None if row.index is None else self._times.get(row.index)
+        return None if time is None or pd.isna(time) else time.to_pydatetime(warn=False)
+
+    @cached_property
+    def _times(self) -> "pd.Series[pd.Timestamp]":
+        frame = self._inputs.frame
+        times = frame["modified"] if frame is not None and "modified" in frame else pd.Series()
+        return pd.to_datetime(times, utc=True, errors="coerce", format="ISO8601")
+
+
+def _refuse_idle_options(inputs: Inputs, options: OperationOptions) -> None:
+    sources = inputs.sources
+    if not sources:
+        return
+    if options.decrypt_key and not any(s.location.store.address.protocol == "s3" for s in sources):
+        raise error("bad_option", f"--decrypt-key opens objects on S3, which {sources[0]} is not.")
+    has_patterns = options.glob or options.filter or options.exclude
+    patterns = (each.may_be_pattern or each.filter for each in sources)
+    if options.ignore_case and not (has_patterns or any(patterns)):
+        raise error("bad_option", "--ignore-case is for patterns. A name is taken as it is.")
+
+
+def _refuse_everything(location: Location, verb: Verb) -> None:
+    """An empty variable in a path easily gives `s3:///` or `/`."""
+    address = location.store.address
+    if address.protocol in BUCKET_SCHEMES and not address.bucket:
+        raise error("bad_location", f"{verb} does not take all of {address.root}. Name one bucket.")
+    if address.protocol == "local" and location.url == "/":
+        raise error("bad_location", f"{verb} does not take the whole disk. Name a folder.")

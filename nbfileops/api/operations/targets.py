@@ -1,0 +1,146 @@
+"""Reads an operation's TARGET, or the `target` column of its rows."""
+
+import os
+import re
+
+from nbfileops.api.inputs.gather import Inputs, one_location
+from nbfileops.api.inputs.locator import Locator
+from nbfileops.api.inputs.row_accounts import ambiguous_account, check_account, note_use, was_used
+from nbfileops.api.options.operate import OperationOptions
+from nbfileops.api.options.typed import Typed
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.core.listing.lookup import stat
+from nbfileops.core.listing.sources import Row, Source
+from nbfileops.core.operations.steps import Verb
+from nbfileops.core.run import Run
+from nbfileops.stores.accounts import ANONYMOUS
+from nbfileops.stores.addresses import SCHEME, root_length
+from nbfileops.stores.locations import NO_ACCOUNT, SHORTHAND, Location, Resolver
+
+_WILDCARD = re.compile(r"[*?]|\[[^/\]]+\]|\{[^/}]*\}")
+
+
+async def refuse_unless_folder(text: str, folder: Location | None, run: Run) -> None:
+    """For what `Targets.like_pattern` found. A folder such as `data[old]/` may exist."""
+    if not (folder and await stat(folder, run)):
+        raise error(
+            "bad_pattern",
+            f"{text} looks like a pattern, but a new name is never filled in. Give a folder, or a "
+            "frame with a target column. If it is the name, add --literal or insert it as $name.",
+        )
+
+
+class Targets:
+    def __init__(
+        self, verb: Verb, options: OperationOptions, resolver: Resolver, inputs: Inputs
+    ) -> None:
+        self._verb, self._options, self._resolver = verb, options, resolver
+        self._sources = inputs.sources
+        self._locator = Locator(self._resolve, resolver)
+
+    def like_pattern(self, given: object) -> tuple[str, Location | None] | None:
+        """Text with typed wildcards, and the folder that it names if all are in that."""
+        if not isinstance(given, Typed):
+            return None
+        text, plain = given.text, given.plain_positions(self._options.literal, glob_strings=False)
+        typed = "".join("_" if at in plain and c != "/" else c for at, c in enumerate(text))
+        found = list(_WILDCARD.finditer(typed, root_length(text)))
+        if not found:
+            return None
+        end = text.find("/", found[-1].end()) + 1
+        account = self._options.account if self._verb == "mkdir" else self._options.target_account
+        folder = one_location(text[:end], self._resolver, account) if end else None
+        return text, folder and self._with_source_account(
+            folder, self._sources[0] if self._sources else None
+        )
+
+    def of_command(self, given: object | None) -> Location | str | None:
+        """None where each row has its own."""
+        if given is None:
+            if all(source.row and source.row.has_target_column for source in self._sources):
+                return None
+            if self._verb != "download":
+                raise error(
+                    "bad_input", f"{self._verb} needs a target, or a frame with a target column."
+                )
+            given = "."
+        text = given.text if isinstance(given, Typed) else given
+        first = self._sources[0] if self._sources else None
+        if self._verb == "rename" and first and isinstance(text, str | os.PathLike):
+            name = str(os.fspath(text))
+            if self._is_new_name(
+                bare := name.removesuffix("/") if first.location.is_folder else name
+            ):
+                return self._beside(first, bare)
+            if first.location.store.address.protocol != "local" and not self._is_full(name):
+                raise error(
+                    "bad_input",
+                    f"{name} would be a path on this machine. Give a bare new name or a full URL.",
+                )
+        target = note_use(self._with_source_account(self._resolve(given, None), first))
+        return target.as_folder() if self._verb == "download" else target
+
+    def of_row(self, source: Source) -> Location | str:
+        row = source.row or Row()
+        text = row.target
+        if text is None or text.isspace():
+            raise error("bad_input", f"The row of {source} has no target. Fill it in, or drop it.")
+        if self._is_new_name(text):
+            return self._beside(source, text)
+        if not self._is_full(text):
+            raise error(
+                "bad_input",
+                f"The target {text} of {source} is relative. Give a full URL or an absolute path.",
+            )
+        return self._with_source_account(self._locator.locate(text, row.target_account), source)
+
+    def _resolve(self, given: object, row_account: str | None) -> Location:
+        """`row_account` is the row's `target_account`. An edit of its target may outdate it."""
+        resolver, chosen = self._resolver, self._options.target_account
+        if chosen is not None or row_account is None:
+            target = one_location(given, resolver, chosen)
+            return target if chosen is None else note_use(target)
+        if row_account == NO_ACCOUNT:
+            target = one_location(given, resolver)
+            if target.account and was_used(NO_ACCOUNT, target):
+                raise ambiguous_account(target, NO_ACCOUNT, target.account, "target_account")
+            return target
+        try:
+            target = one_location(given, resolver, row_account)
+        except FileOpsError as fault:
+            if fault.code != "bad_account" or row_account not in resolver.accounts:
+                raise
+            return one_location(given, resolver)  # The old account cannot be meant for this host.
+        check_account(target, resolver, "target_account")
+        return target
+
+    def _beside(self, source: Source, name: str) -> str:
+        if self._options.target_account not in (None, source.location.account or NO_ACCOUNT):
+            raise error(
+                "bad_option",
+                "A bare name keeps its account. --target-account needs a full URL.",
+            )
+        return name
+
+    def _is_new_name(self, text: str) -> bool:
+        is_bare = text not in ("", ".", "..", "~") and not {"/", os.sep, "\0"} & set(text)
+        return self._verb == "rename" and is_bare and not self._names_account(text)
+
+    def _is_full(self, text: str) -> bool:
+        is_url = SCHEME.match(text) is not None or self._names_account(text)
+        return is_url or os.path.isabs(os.path.expanduser(text))
+
+    def _names_account(self, text: str) -> bool:
+        found = SHORTHAND.match(text)
+        return found is not None and found[1] in self._resolver.accounts
+
+    def _with_source_account(self, target: Location, source: Source | None) -> Location:
+        is_chosen = self._options.target_account is not None
+        store = source.location.store if source else target.store
+        # Beside its source, a target that no account covers must not go to the default server.
+        is_beside = store.address == target.store.address and store.address.protocol != "local"
+        if is_beside and not (is_chosen or target.account) and store.account.name != ANONYMOUS:
+            target = Location(store, target.path)
+        if self._verb == "download" and target.store.address.protocol != "local":
+            raise error("bad_input", f"download writes to a local folder, not {target}. Use copy.")
+        return target

@@ -1,0 +1,100 @@
+"""The options of `%fop`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nbfileops.api.options.common import CommonOptions
+from nbfileops.api.options.definitions import (
+    ACCOUNT,
+    FILE,
+    SWITCH,
+    Kind,
+    choice,
+    flag,
+    option,
+    whole_number,
+)
+from nbfileops.base.errors import error
+from nbfileops.core.operations.steps import IfExists, Verb
+
+_FOR_TARGETS = ("if_exists", "overwrite", "flatten", "sanitize", "target_account", "decrypt_key")
+_FOR_SOURCES = (
+    *("depth", "filter", "exclude", "ignore_case", "newer_than", "older_than", "min_size"),
+    *("max_size", "limit", "glob", "if_empty", "allow_changed", "acl", "on"),
+)
+_FOR_CLUSTERS = ("send_secrets", "shared_disk")
+
+
+def _client(value: Any) -> Any:
+    if not (hasattr(value, "submit") and hasattr(value, "nthreads")):
+        raise ValueError("takes a dask.distributed Client, as in --on $client")
+    if value.asynchronous:
+        raise ValueError("takes a Client that was made without asynchronous=True")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperationOptions(CommonOptions):
+    dry_run: bool = option(SWITCH, "Return the plan, with conflicts as failed rows.", short="n")
+    if_exists: IfExists | None = option(
+        choice("error", "overwrite", "skip", "update"),
+        "A target that exists is an error (the default), is replaced, is kept, "
+        "or is replaced if it differs and is not newer.",
+    )
+    overwrite: bool = option(SWITCH, "Short for --if-exists overwrite.")
+    yes: bool = option(SWITCH, "Confirm deleting a pattern, folder, list or frame.", short="y")
+    flatten: bool = option(SWITCH, "Put all files straight into the target folder.")
+    sanitize: bool = option(SWITCH, "Replace tabs, and what the target forbids, with _ in names.")
+    glob: bool = option(SWITCH, "Read single strings as patterns too, but no list or frame.")
+    if_empty: str | None = option(
+        choice("error", "ignore"),
+        "Any plan without rows is an error; or a missing source and a pattern with no match "
+        "give no rows. By default only these two are errors.",
+    )
+    allow_changed: bool = option(SWITCH, "Delete or move files that differ from their rows.")
+    target_account: str | None = option(ACCOUNT, "Reach the target through this account.")
+    decrypt_key: str | None = option(
+        FILE, "Open S3 client-side encryption with this AES or RSA key."
+    )
+    acl: bool = option(SWITCH, "Add the sources' columns public and owner.")
+    no_check: bool = option(
+        SWITCH,
+        "List nothing, for accounts that may not. Needs --overwrite where there is a target.",
+    )
+    jobs: int | None = option(whole_number(1), "Files at once. By default, what the stores bear.")
+    background: bool = option(SWITCH, "Return a Job at once, and work while other cells run.")
+    on: Any = option(Kind("$CLIENT", _client), "Run on the workers of this Dask client.")
+    send_secrets: bool = option(SWITCH, "With --on: send the accounts' secrets to the workers.")
+    shared_disk: bool = option(
+        SWITCH, "With --on: the workers see local paths as this kernel does."
+    )
+
+    def __post_init__(self) -> None:
+        if self.overwrite and self.if_exists not in (None, "overwrite"):
+            raise error(
+                "bad_option", f"Give --overwrite or --if-exists {self.if_exists}, not both."
+            )
+        if self.glob and self.literal:
+            raise error("bad_option", "Give --glob or --literal, not both.")
+        for name in _FOR_CLUSTERS:
+            if getattr(self, name) and self.on is None:
+                raise error("bad_option", f"{flag(name)} goes with --on $client.")
+
+    @property
+    def choice(self) -> IfExists:
+        return "overwrite" if self.overwrite else self.if_exists or "error"
+
+    def check_for(self, verb: Verb) -> None:
+        for name in _FOR_SOURCES if verb == "mkdir" else ():
+            if getattr(self, name):
+                raise error("bad_option", f"mkdir takes no {flag(name)}: it selects no files.")
+        if self.depth == 0 and verb not in ("copy", "download"):
+            raise error("bad_option", f"--depth 0 is for copy only: {verb} would leave the files.")
+        if verb in ("delete", "mkdir"):
+            for name in _FOR_TARGETS:
+                if getattr(self, name):
+                    raise error("bad_option", f"{verb} has no target, so it takes no {flag(name)}.")
+        elif self.no_check and self.choice != "overwrite":
+            raise error(
+                "bad_option", "--no-check cannot tell whether a target exists. Add --overwrite."
+            )

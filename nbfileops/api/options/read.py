@@ -1,0 +1,195 @@
+"""The options of `read` and `%fread`."""
+
+import codecs
+import csv
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+
+from nbfileops.api.options.common import CheckpointOptions
+from nbfileops.api.options.definitions import (
+    FILE,
+    SWITCH,
+    Kind,
+    choice,
+    option,
+    several,
+    text,
+    whole_number,
+)
+from nbfileops.base.errors import error
+from nbfileops.core.parsing.columns import DTYPES
+from nbfileops.core.parsing.compression import COMPRESSIONS
+from nbfileops.core.parsing.formats import PARSERS
+from nbfileops.core.parsing.options import ParseOptions
+from nbfileops.core.parsing.serials import EPOCHS
+
+FIELD_ROWS = 500
+_DTYPE_NAMES = {name: name for name in DTYPES} | {
+    "str": "string",
+    "text": "string",
+    "int64": "int",
+    "integer": "int",
+    "float64": "float",
+    "boolean": "bool",
+    "date": "datetime",
+}
+
+
+def _items(value: object) -> list[str]:
+    """An item that holds a comma goes in double quotes."""
+    if not isinstance(value, str) or not value.strip(", "):
+        raise ValueError("takes names such as a,b")
+    rows = csv.reader(io.StringIO(value, newline=""), skipinitialspace=True)
+    return [item for row in rows for item in row if item]
+
+
+def _renames(value: object) -> list[tuple[str, str]]:
+    pairs = _pairs(value)
+    if not all(isinstance(name, str) and name for pair in pairs for name in pair):
+        raise ValueError("takes old=new")
+    return pairs
+
+
+def _dtypes(value: object) -> list[tuple[str, str]]:
+    pairs = _pairs(value.__name__ if isinstance(value, type) else value)
+    named = [(str(name), str(getattr(kind, "__name__", kind)).lower()) for name, kind in pairs]
+    if not all(kind in _DTYPE_NAMES for _, kind in named):
+        raise ValueError(f"takes NAME=TYPE or one TYPE for all, of {', '.join(DTYPES)}")
+    return [(name, _DTYPE_NAMES[kind]) for name, kind in named]
+
+
+def _pairs(value: object) -> list[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    return [item.rpartition("=")[::2] for item in _items(value)]
+
+
+def _listed(placeholder: str, convert: Any) -> Kind:
+    """Each value may hold several, and the option may be repeated."""
+    many = several(Kind(placeholder, convert))
+    return replace(many, convert=lambda value: tuple(chain(*many.convert(value))))
+
+
+def _encoding(value: object) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), str(value))
+    except (LookupError, ValueError):
+        raise ValueError("takes an encoding such as cp1252, utf-16 or shift_jis") from None
+    name = codecs.lookup(str(value)).name
+    return "utf-8-sig" if name == "utf-8" else name
+
+
+def _delimiter(value: object) -> str:
+    delimiter = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(value), str(value))
+    if len(delimiter) != 1 or delimiter in '\r\n"':
+        raise ValueError("takes one character, tab or space")
+    return delimiter
+
+
+def _date_format(value: object) -> str:
+    try:
+        pd.to_datetime(["x"], format=str(value), errors="coerce")
+        if "%" in str(value):
+            return str(value)
+    except Exception:  # pandas passes on the errors of the pattern that it builds.
+        pass
+    raise ValueError("takes a strptime format such as %d/%m/%Y")
+
+
+_SYSTEMS = choice(*EPOCHS)
+DATE_SYSTEM = replace(_SYSTEMS, convert=lambda value: _SYSTEMS.convert(str(value)))
+NAME = text("NAME")
+NAMES = _listed("A,B", _items)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(CheckpointOptions):
+    parser: str | None = option(choice(*PARSERS), "The format. By default the extension decides.")
+    columns: tuple[str, ...] = option(NAMES, "Keep only these columns, in this order.")
+    rename: tuple[tuple[str, str], ...] = option(
+        _listed("OLD=NEW", _renames), "Rename columns before the files are joined."
+    )
+    dtype: tuple[tuple[str, str], ...] = option(
+        _listed("NAME=TYPE", _dtypes),
+        f"Set a column's type: {', '.join(DTYPES)}. A TYPE alone sets all other columns.",
+    )
+    fields: bool = option(SWITCH, "Return the columns' names and types, from the first rows.")
+    rows: int | None = option(whole_number(1), "Take only the first N rows of each file.")
+    name_column: str | None = option(NAME, "Add a column with each row's file name.")
+    path_column: str | None = option(NAME, "Add a column with each row's path.")
+    relative_path_column: str | None = option(NAME, "Add a column with each row's relative path.")
+    partitions: bool = option(SWITCH, "Add a text column for each key=value folder.")
+    loose_files: bool = option(
+        SWITCH, "Read the files of a Delta, Iceberg or Hudi table, deleted rows included."
+    )
+    decrypt_key: str | None = option(FILE, "Decrypt S3 objects with this AES or RSA key.")
+    compression: str | None = option(
+        choice(*COMPRESSIONS), "The compression. By default the extension decides."
+    )
+    encoding: str = option(
+        Kind("NAME", _encoding), "The encoding of text files that are not UTF-8.", "utf-8"
+    )
+    force_encoding: bool = option(SWITCH, "Use --encoding even for text that is valid UTF-8.")
+    delimiter: str | None = option(
+        Kind("CHAR", _delimiter), "The character between the fields of a row."
+    )
+    decimal: str | None = option(choice(".", ","), "The decimal mark of numbers.")
+    date_format: str | None = option(
+        Kind("FORMAT", _date_format), "The format of dates, as %d/%m/%Y."
+    )
+    serial_dates: str | None = option(
+        DATE_SYSTEM, "Read numbers in a column of dates as spreadsheet dates of this system."
+    )
+    skip_rows: int | None = option(
+        whole_number(0), "Skip N rows above the header, counting blanks."
+    )
+    unit_rows: int | None = option(whole_number(0), "Skip N rows between the header and the data.")
+    skip_footer: int | None = option(whole_number(0), "Skip the last N rows, not counting blanks.")
+    no_header: bool = option(SWITCH, "The first row is data; name the columns column_1 and so on.")
+    names: tuple[str, ...] = option(NAMES, "The first row is data; give the columns these names.")
+    pad_rows: bool = option(SWITCH, "Accept delimited rows that lack their last fields.")
+    no_quotes: bool = option(SWITCH, "Take double quotes in delimited files as plain text.")
+    backslash_quotes: bool = option(
+        SWITCH, "A backslash escapes a quote within quotes, as in Spark."
+    )
+    keep_text: bool = option(SWITCH, "Keep the outer spaces, line ends and Unicode form of cells.")
+    sheet: str | None = option(NAME, "The sheet of a workbook.")
+    records: str | None = option(
+        NAME, "The JSON key that holds the rows (a.b when nested), or the XML element of a row."
+    )
+    if_empty: str = option(
+        choice("ignore", "error"), "When no file is found: return no rows, or raise.", "error"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rows and self.checkpoint is not None and not self.fields:
+            raise error(
+                "bad_option",
+                "--checkpoint would record files of which --rows read a part. Drop one.",
+            )
+        if self.unit_rows and (self.names or self.no_header):
+            raise error(
+                "bad_option",
+                "--unit-rows counts from a header, and --names or --no-header says that there is "
+                "none. Give --skip-rows for all rows above the data.",
+            )
+        if self.no_quotes and self.backslash_quotes:
+            raise error("bad_option", "--no-quotes and --backslash-quotes conflict. Drop one.")
+        if self.force_encoding and self.encoding == ParseOptions.encoding:
+            raise error("bad_option", "--force-encoding needs an --encoding other than UTF-8.")
+        if self.fields and self.pass_through:
+            raise error("bad_option", "--fields gives no rows for --pass-through. Drop one.")
+        if self.depth == 0:
+            raise error("bad_option", "--depth 0 would read nothing. One level is --depth 1.")
+
+    def parse_options(self) -> ParseOptions:
+        given = {each.name: getattr(self, each.name) for each in fields(ParseOptions)}
+        rows = self.rows or (FIELD_ROWS if self.fields else None)
+        given |= {"rename": dict(self.rename), "dtype": dict(self.dtype), "rows": rows}
+        return ParseOptions(**given)

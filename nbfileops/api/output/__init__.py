@@ -1,0 +1,1 @@
+"""What a command shows and returns: progress, notices, live views and frames."""

@@ -1,0 +1,117 @@
+"""Runs a command for a waiting caller: progress, prompts, notices, interrupts, the last result."""
+
+import getpass
+import sys
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from nbfileops.api.options.common import CommonOptions
+from nbfileops.api.options.quantities import counted
+from nbfileops.api.options.settings import settings
+from nbfileops.api.output.progress import ProgressBar
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.prompts import ASKER, Question
+from nbfileops.core import engine
+from nbfileops.core.run import Run
+
+T = TypeVar("T")
+
+
+@dataclass
+class Output:
+    """Where commands say things and leave their last result."""
+
+    say: Callable[[str], None]
+    last: pd.DataFrame | None = None
+
+
+_cell_output = Output(print)
+# Set on a watch's thread, so that commands in its callback stay out of the user's cells.
+BACKSTAGE: ContextVar[Output | None] = ContextVar("backstage", default=None)
+
+
+def say(sentence: str) -> None:
+    (BACKSTAGE.get() or _cell_output).say(sentence)
+
+
+def last_result() -> pd.DataFrame | None:
+    """The rows of the latest command, also when it failed or was interrupted.
+
+    A background watch's callback has a last result of its own.
+    """
+    return (BACKSTAGE.get() or _cell_output).last
+
+
+def remember(result: pd.DataFrame) -> pd.DataFrame:
+    (BACKSTAGE.get() or _cell_output).last = result
+    return result
+
+
+def make_run(options: CommonOptions) -> Run:
+    return Run(options.on_error, options.retries, options.retry_interval, settings().max_rows)
+
+
+def execute(
+    work: Coroutine[Any, Any, T],
+    run: Run,
+    options: CommonOptions,
+    so_far: Callable[[], pd.DataFrame],
+    *,
+    tick: Callable[[], None] | None = None,
+) -> T:
+    """Block until the work ends. If it fails or is interrupted, `so_far` gives the rows.
+
+    `tick` is called ten times a second, in place of showing a progress bar.
+    """
+    bar = ProgressBar(run.progress, options.label)
+
+    def refresh() -> None:
+        print_notices(run)
+        if tick:
+            tick()
+        elif not (options.quiet or BACKSTAGE.get()):
+            bar.refresh()
+
+    try:
+        return engine.run(work, tick=refresh, asker=ASKER.get() or ask_user, caller=run.caller)
+    except BaseException as failure:
+        rows = remember(so_far())
+        if isinstance(failure, FileOpsError):
+            failure.result = rows
+        raise
+    finally:
+        bar.close()
+        print_notices(run)
+
+
+def conclude(result: pd.DataFrame, options: CommonOptions) -> pd.DataFrame:
+    """Applies `--on-error discard`. `last_result()` keeps the failed rows."""
+    remember(result)
+    kept = without_failed(result) if options.on_error == "discard" else result
+    if dropped := len(result) - len(kept):
+        say(f"Dropped {counted(dropped, 'failed row')}; nbfileops.last_result() has all.")
+    return kept
+
+
+def without_failed(rows: pd.DataFrame) -> pd.DataFrame:
+    failed = rows["status"] == "failed"
+    return rows[~failed].reset_index(drop=True) if failed.any() else rows
+
+
+def print_notices(run: Run) -> None:
+    while run.notices:
+        say(run.notices.popleft())
+
+
+def ask_user(question: Question) -> str | None:
+    in_kernel = hasattr(sys.stdout, "parent_header")
+    if not in_kernel and not (sys.stdin and sys.stdin.isatty()):
+        return None
+    try:
+        return (getpass.getpass if question.secret else input)(f"{question.text} ")
+    except (EOFError, NotImplementedError):  # The latter from a kernel whose client takes no input.
+        return None

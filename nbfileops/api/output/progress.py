@@ -1,0 +1,52 @@
+"""Shows a run's progress, once it has lasted half a second."""
+
+import time
+from typing import Any
+
+from nbfileops.api.options.quantities import counted
+from nbfileops.core.run import Progress
+
+DELAY = 0.5
+
+
+class ProgressBar:
+    def __init__(self, progress: Progress, label: str | None) -> None:
+        self._progress, self._label = progress, label
+        self._due = time.monotonic() + DELAY
+        self._bar: Any = None
+        self._shape: object = None
+
+    def refresh(self) -> None:
+        progress = self._progress
+        if time.monotonic() < self._due:
+            return
+        in_bytes = bool(progress.total_bytes)
+        total = progress.total_bytes if in_bytes else progress.total_files
+        done = progress.bytes if in_bytes else progress.files
+        if self._shape != (progress.activity, total):
+            self.close()
+            self._shape = (progress.activity, total)
+            self._bar = self._open(total, done, in_bytes)
+        files = f"{progress.files:,} of {counted(progress.total_files or 0, 'file')}"
+        notes = [files if in_bytes else "", progress.note]
+        self._bar.set_postfix_str(", ".join(filter(None, notes)), refresh=False)
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.total = self._bar.n  # Or a notebook would keep the bar, in red.
+            self._bar.close()
+        self._bar = self._shape = None
+
+    def _open(self, total: int | None, done: int, in_bytes: bool) -> Any:
+        from tqdm.auto import tqdm
+
+        return tqdm(
+            desc=self._label or self._progress.activity,
+            total=total,
+            initial=done,
+            unit="B" if in_bytes else " files",
+            unit_scale=in_bytes,
+            miniters=0,
+            leave=False,
+        )

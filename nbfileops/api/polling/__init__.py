@@ -1,0 +1,1 @@
+"""Runs one poll, in the foreground or as a watch."""

@@ -1,0 +1,148 @@
+"""`commit`, and what `--checkpoint` means to every command that takes it."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfileops.api.inputs.gather import make_resolver, one_location
+from nbfileops.api.options.common import CheckpointOptions
+from nbfileops.api.options.quantities import counted
+from nbfileops.api.output.cells import CellRun, this_cell
+from nbfileops.api.output.foreground import say
+from nbfileops.base.errors import error
+from nbfileops.base.unicode_forms import all_composed
+from nbfileops.core import engine
+from nbfileops.core.polling import versions
+from nbfileops.core.polling.checkpoints import Checkpoint
+from nbfileops.core.run import Run
+from nbfileops.stores.entries import TEXT
+
+Rows = pd.DataFrame | Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
+
+UNFINISHED = ("failed", "planned", "cancelled")
+
+_of_cells: list[tuple[CellRun, Checkpoint]] = []  # Opened by each cell's latest run.
+
+
+def open_checkpoint(options: CheckpointOptions, run: Run) -> Checkpoint | None:
+    if options.checkpoint is None:
+        return None
+    checkpoint = engine.run(asyncio.to_thread(Checkpoint, _local_file(options.checkpoint)))
+    if checkpoint.created:
+        run.notify(f"Created the checkpoint {checkpoint.file}")
+    if (here := this_cell()).cell:
+        # The cell was edited, perhaps: what its last run returned may never have been processed.
+        for earlier in [each for each in _of_cells if here.repeats(each[0])]:
+            earlier[1].withdraw_own()
+            _of_cells.remove(earlier)
+        _of_cells.append((here, checkpoint))
+    return checkpoint
+
+
+def hand_over(checkpoint: Checkpoint, rows: pa.Table, options: CheckpointOptions, run: Run) -> None:
+    """The user is about to get these files: record them, or keep them for `commit`. Blocks."""
+    if not rows.num_rows:
+        return
+    if options.auto_commit:
+        checkpoint.record(rows)
+    elif again := checkpoint.offer(rows):
+        run.notify(
+            f"Offering {counted(again, 'file')} again. When they are done, record them with "
+            f"nbfileops.commit({options.checkpoint!r})."
+        )
+
+
+def commit(file: str | os.PathLike[str], rows: Rows | None = None) -> int:
+    """Record files as done in a checkpoint, so that they are not offered again. Gives how many.
+
+    Without `rows`: all that polls and reads in this kernel have returned and not yet recorded,
+    but for files that a read failed on. Otherwise the rows of a result, or paths among those
+    returned. Rows that are failed, planned or cancelled are left out.
+    """
+    path = _local_file(file)
+    if isinstance(rows, pd.Series) and "path" in rows.index:
+        rows = rows.to_frame().T
+
+    def record() -> tuple[int, int]:
+        checkpoint = Checkpoint(path, create=False)
+        chosen, unparsed = (
+            checkpoint.own_offers() if rows is None else (_chosen(rows, checkpoint), 0)
+        )
+        return checkpoint.record(chosen), unparsed
+
+    count, unparsed = engine.run(asyncio.to_thread(record))
+    if unparsed:
+        say(
+            f"Left out {counted(unparsed, 'file')} that could not be read, to be offered again. "
+            "To record such a file all the same, pass its path to commit."
+        )
+    elif rows is None and not count:
+        say("Nothing to record: this kernel holds no uncommitted files of that checkpoint.")
+    return count
+
+
+def _local_file(file: object) -> str:
+    location = one_location(file, make_resolver())
+    if location.store.address.protocol != "local" or location.is_folder:
+        raise error(
+            "bad_checkpoint", f"A checkpoint is a local file such as orders.ckpt, not {location}."
+        )
+    return location.url
+
+
+def _chosen(rows: object, checkpoint: Checkpoint) -> pa.Table:
+    if isinstance(rows, str | os.PathLike):
+        return _offered([rows], checkpoint)
+    if not isinstance(rows, Iterable) or isinstance(rows, bytes | Mapping):
+        raise error("bad_input", f"commit takes a frame or paths, not a {type(rows).__name__}.")
+    if not isinstance(rows, pd.DataFrame):
+        return _offered(rows, checkpoint)
+    if "path" not in rows.columns or not rows.columns.is_unique:
+        raise error("bad_input", "commit needs a column named path. Pass the rows of the poll.")
+    frame = rows[rows["path"].notna()]
+    if "status" in frame.columns:
+        frame = frame[~frame["status"].isin(UNFINISHED)]
+    if not set(versions.IDENTITY.names) <= set(frame.columns):
+        return _offered(frame["path"], checkpoint)
+    try:
+        return _identities(frame)
+    except (ValueError, TypeError):
+        raise error(
+            "bad_input", "The size, etag or time of these rows was altered. Pass only their paths."
+        ) from None
+
+
+def _identities(frame: pd.DataFrame) -> pa.Table:
+    def times(name: str) -> "pd.Series[pd.Timestamp]":
+        return pd.to_datetime(frame[name], utc=True, format="ISO8601")
+
+    frame = frame.reset_index(drop=True)
+    if "detected" in frame.columns:
+        frame = frame.loc[times("detected").sort_values(kind="stable").index]
+    # In an operation's result, `deleted` means that the file was dealt with.
+    texts = ["account", "path", "etag"]
+    texts += ["status"] if "status" in frame.columns and "operation" not in frame.columns else []
+    columns = {name: pa.array(frame[name].astype("string"), TEXT) for name in texts}
+    columns["size"] = pa.array(frame["size"].astype("Int64"))
+    columns["modified"] = pa.array(times("modified")).cast(versions.IDENTITY.field("modified").type)
+    return pa.table(columns)
+
+
+def _offered(paths: Iterable[object], checkpoint: Checkpoint) -> pa.Table:
+    """A bare path stands for the version that was handed over."""
+    offers = checkpoint.offers
+    wanted = pa.array([str(path) for path in paths], TEXT)
+    known = offers["path"].combine_chunks()
+    alike = known.take(pc.index_in(all_composed(wanted), all_composed(known)))
+    wanted = pc.if_else(pc.is_in(wanted, known), wanted, pc.coalesce(alike, wanted))
+    for path in wanted.filter(pc.invert(pc.is_in(wanted, offers["path"])))[:1]:
+        raise error(
+            "bad_input",
+            f"{path} is not waiting to be committed in this kernel, so its version is unknown. "
+            "Pass whole rows of the poll's result.",
+        )
+    return offers.filter(pc.is_in(offers["path"], wanted))

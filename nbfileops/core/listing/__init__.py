@@ -1,0 +1,1 @@
+"""Finds the files that a location or pattern stands for."""

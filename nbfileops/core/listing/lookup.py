@@ -1,0 +1,191 @@
+"""Finds what is at many paths, by listings or by a stat for each, whichever costs less."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from os.path import commonprefix
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfileops.base.errors import FileOpsError
+from nbfileops.base.paths import folder_of, name_of, parent_of
+from nbfileops.base.tasks import each
+from nbfileops.base.unicode_forms import composed, forms
+from nbfileops.core.listing.found import Found
+from nbfileops.core.listing.patterns import ANYTHING, STAR, Pattern
+from nbfileops.core.listing.selection import Selection
+from nbfileops.core.listing.walk import NOT_THERE, Walk
+from nbfileops.core.run import Progress, Run
+from nbfileops.stores.contract import Store
+from nbfileops.stores.entries import TEXT, Entry, to_entries
+from nbfileops.stores.locations import Location
+
+Existing = Entry | FileOpsError  # What is at a path, or why that is not known.
+FEW = 2  # For so many paths, no listing is worth it.
+ENTRIES_A_PATH = 100  # A listing is given up when it has this many entries for each path.
+NEARLY_A_PAGE = 900
+FEW_PAGES = 5000
+_EVERYTHING = Selection(type="any", staged=True, markers=False)
+
+
+class _TooLongError(Exception):
+    pass
+
+
+def folded(path: str) -> str:
+    """Equal for names that some server takes for one."""
+    plain = path.lower() if path.isascii() else composed(path).casefold()
+    return plain.rstrip(". ")
+
+
+async def look_up_all(
+    locations: Iterable[Location], run: Run, *, files_only: bool = False, confirm: bool = False
+) -> dict[Store, dict[str, Existing]]:
+    """What has each path's name, be it file or folder; nothing for a free name.
+
+    Links are not followed. Where a name is both, the path's closing slash decides. `confirm` asks
+    for each name that a listing lacks: a folder's listing may have been cut short unnoticed.
+    """
+    paths = defaultdict(set)
+    for location in locations:
+        paths[location.store].add(location.path)
+
+    async def look_up(store: Store) -> dict[str, Existing]:
+        lookup = _Lookup(store, run, files_only)
+        await lookup.by_listings(paths[store])
+        if confirm and not store.abilities.prefix_listing:
+            lookup.unsure = list(paths[store] - lookup.seen.keys())
+        await each(lookup.unsure, lookup.by_stat, store.abilities.concurrency)
+        return lookup.seen
+
+    return dict(zip(paths, await each(paths, look_up, 8), strict=True))
+
+
+async def stored_names(store: Store, paths: Collection[str], run: Run) -> dict[str, str]:
+    """For each path that exists, in any Unicode form of its last part: the path as stored."""
+    lookup = _Lookup(store, run, files_only=False, by_form=True)
+    await lookup.by_listings(paths)
+    others = {
+        path: [parent_of(path) + form for form in sorted(forms(name_of(path)))]
+        for path in lookup.unsure
+    }
+    await each(set().union(*others.values()), lookup.by_stat, store.abilities.concurrency)
+    stored = {}
+    for path in paths:
+        spellings = (path, *others.get(path, ()))
+        found = next((one for one in spellings if isinstance(lookup.seen.get(one), Entry)), None)
+        if found := found or lookup.listed_forms.get((parent_of(path), composed(name_of(path)))):
+            stored[path] = found
+    return stored
+
+
+async def stat(location: Location, run: Run, *, follow_links: bool = False) -> Entry | None:
+    store, path = location.store, location.path
+    return await run.retrying(lambda: store.stat(path, follow_links=follow_links), store)
+
+
+async def children(folder: Location, run: Run, limit: int | None = None) -> list[Entry]:
+    """One level, part files included."""
+    try:
+        found = await Walk(folder, replace(_EVERYTHING, limit=limit), _internal(run)).found()
+    except FileOpsError as fault:
+        if fault.code not in NOT_THERE:
+            raise
+        return []
+    return found.to_entries()
+
+
+def _internal(run: Run) -> Run:
+    """For listings that must be complete, and are not what the user counts."""
+    return replace(run, on_error="stop", progress=Progress())
+
+
+class _Lookup:
+    def __init__(self, store: Store, run: Run, files_only: bool, by_form: bool = False) -> None:
+        self.listed_forms: dict[tuple[str, str], str] = {}  # Paths, by folder and composed name.
+        self.seen: dict[str, Existing] = {}
+        self.unsure: list[str] = []
+        self._store, self._run, self._files_only, self._by_form = store, run, files_only, by_form
+
+    async def by_listings(self, paths: Collection[str]) -> None:
+        groups = defaultdict(list)
+        for path in paths:
+            groups[parent_of(path)].append(path)
+        abilities = self._store.abilities
+        flat = len(groups) > 1 and abilities.prefix_listing and abilities.tree_listing
+        if not (flat and await self.by_listing(paths, deep=True)):
+            await each(groups.values(), self.in_one_folder, abilities.concurrency)
+
+    async def in_one_folder(self, paths: list[str]) -> None:
+        if not await self.by_listing(paths, deep=False):
+            self.unsure += paths
+
+    async def by_listing(self, paths: Collection[str], deep: bool) -> bool:
+        if (len(paths) <= FEW and not self._by_form) or "" in paths:
+            return False
+        has_keys = self._store.abilities.prefix_listing
+        names = [path.removesuffix("/") for path in paths]
+        shared = commonprefix([min(names), max(names)])
+        folder = folder_of(shared)
+        prefix = shared[len(folder) :] if has_keys else ""
+        if prefix:  # A pattern is matched against composed names.
+            accented = (composed(name[len(folder) :]) for name in names if not name.isascii())
+            prefix = commonprefix([prefix, *accented])
+        budget = max(NEARLY_A_PAGE, ENTRIES_A_PATH * len(paths))
+
+        def count(batch: Found) -> None:
+            nonlocal budget
+            budget -= batch.entries.num_rows
+            if budget <= 0:
+                raise _TooLongError
+
+        # A limit makes the walk go page by page, with none fetched ahead in vain.
+        selection = replace(_EVERYTHING, limit=budget if budget <= FEW_PAGES else None)
+        pattern = Pattern.literal(prefix).followed_by(ANYTHING if deep else STAR)
+        walk = Walk(Location(self._store, folder), selection, _internal(self._run), pattern, count)
+        try:
+            found = await walk.found(must_exist=False)
+        except _TooLongError:
+            return False
+        except FileOpsError as fault:
+            if fault.code in ("access_denied", "unsafe_name", "too_large"):
+                return False
+            if fault.code not in NOT_THERE:
+                self.seen.update(dict.fromkeys(paths, fault))
+            return True
+        if found.entries.num_rows:
+            self._match(paths, names, found.entries)
+        return True
+
+    def _match(self, paths: Collection[str], names: list[str], listed: pa.Table) -> None:
+        spellings = pa.array([*names, *(f"{name}/" for name in names)], TEXT)
+        wanted = pc.is_in(listed["path"], spellings)
+        entries = {entry.path: entry for entry in to_entries(listed.filter(wanted))}
+        for path in listed["path"].to_pylist() if self._by_form else ():
+            name = path.removesuffix("/")
+            self.listed_forms[parent_of(name), composed(name_of(name))] = name
+        others = set()
+        if not self._store.abilities.prefix_listing:
+            others = {folded(path.removesuffix("/")) for path in listed["path"].to_pylist()}
+        for path, name in zip(paths, names, strict=True):
+            if entry := entries.get(path) or entries.get(name) or entries.get(f"{name}/"):
+                self.seen[path] = entry
+            elif others and folded(name) in others:
+                self.unsure.append(path)  # Only the server knows whether it tells the two apart.
+
+    async def by_stat(self, path: str) -> None:
+        name = path.removesuffix("/")
+        spellings = [name]
+        if self._store.abilities.prefix_listing and not self._files_only:
+            spellings = [path, name] if path != name else [name, f"{name}/"]
+        for spelling in spellings:
+            try:
+                entry = await stat(Location(self._store, spelling), self._run)
+            except FileOpsError as fault:
+                if fault.code != "access_denied" or spelling == spellings[0]:
+                    self.seen[path] = fault
+                return
+            if entry:
+                self.seen[path] = entry
+                return

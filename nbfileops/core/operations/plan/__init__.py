@@ -1,0 +1,1 @@
+"""Decides what an operation will do. `make_plan` in make.py is the way in."""

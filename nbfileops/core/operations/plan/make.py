@@ -1,0 +1,187 @@
+"""Makes the plan. It changes nothing, except that a move may write and remove a probe file."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import name_of, parent_of
+from nbfileops.core.listing.access import require_acl
+from nbfileops.core.listing.lookalikes import MISSING, as_stored, is_absent
+from nbfileops.core.listing.lookup import children, look_up_all, stat
+from nbfileops.core.operations import attributes, done_files, envelopes
+from nbfileops.core.operations.plan import collisions, respelling, same_file_probe
+from nbfileops.core.operations.plan.conflicts import Conflicts
+from nbfileops.core.operations.plan.expand_sources import Expansion
+from nbfileops.core.operations.plan.identities import Identities
+from nbfileops.core.operations.plan.read_only import refuse_read_only
+from nbfileops.core.operations.steps import Plan, Policy, Request, Step
+from nbfileops.core.run import Run
+from nbfileops.stores.entries import Entry
+
+ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE", "Archive")  # Google's ARCHIVE is read like any other.
+
+
+async def make_plan(request: Request, run: Run) -> Plan:
+    policy, identities = request.policy, Identities(run)
+    if policy.verb == "mkdir":
+        plan = await _of_new_folders(request, run)
+    else:
+        request = await respelling.with_stored_target(request, run)
+        plan = await Expansion(request, identities, run).plan()
+    run.progress.activity = "Planning"
+    if request.allow_empty:
+        plan.steps = [step for step in plan.steps if not (step.fault and is_absent(step.fault))]
+    await respelling.respell_targets(plan.steps, policy, run)
+    plan.steps = _distinct(plan.steps, request)
+    for step in plan.steps if policy.removes else ():
+        if not step.entry.path and step.pending:
+            step.skip("A bucket, or the top folder of a server, is never removed.")
+    if policy.has_targets:
+        await envelopes.pair_up(plan, policy, run)
+    await refuse_read_only(plan.pending(), policy, request.read_only, identities)
+    if policy.has_targets:
+        await _check_targets(plan, request, identities, run)
+    if (named := plan.named) and named.is_folder and (named.fault or named.recases):
+        plan.steps = [named]
+    await _check_bare_folders(plan, request, run)
+    if request.acl:
+        await _note_access(plan.steps, run)
+    plan.steps.sort(key=_url)
+    if request.dry_run and policy.has_targets:
+        await attributes.preview(plan.pending(), policy, run)
+    return plan
+
+
+def _url(step: Step) -> str:
+    return step.store.url(step.entry.path)
+
+
+async def _check_targets(plan: Plan, request: Request, identities: Identities, run: Run) -> None:
+    policy = request.policy
+    steps = [step for step in plan.pending() if not (step.carried and policy.key)]
+    await identities.learn((step.store, step.entry.path) for step in steps)
+    await identities.learn((step.destination.store, step.destination.path) for step in steps)
+    case_variants = await asyncio.to_thread(
+        lambda: collisions.Collisions(steps, policy, identities).check()
+    )
+    conflicts = Conflicts(plan, request, run)
+    await conflicts.look()
+    await conflicts.decide()
+    collisions.guard_case_variants(case_variants)
+    await _refuse_archived(steps, policy, run)
+    will_run = not request.dry_run and not (run.on_error == "stop" and plan.first_fault())
+    if policy.moves and will_run:
+        await same_file_probe.refuse_same_files(
+            [step for step in steps if step.pending], policy, run
+        )
+    envelopes.share_fate(plan, policy)
+    conflicts.follow_chains()
+    envelopes.share_fate(plan, policy)
+    done_files.put_last(steps)
+    if request.dry_run:
+        done_files.released(plan.pending(), plan.steps)
+
+
+async def _refuse_archived(steps: Sequence[Step], policy: Policy, run: Run) -> None:
+    """A restored object keeps its class, so only a read tells whether it can be read."""
+
+    async def read_one_byte(step: Step) -> None:
+        async with step.store.read(step.entry.path, length=1):
+            pass
+
+    async def check(step: Step) -> None:
+        if policy.moves and step.destination.store is step.store and step.store.abilities.rename:
+            return
+        try:
+            await run.retrying(lambda: read_one_byte(step), step.store)
+        except FileOpsError as fault:
+            if fault.code == "archived":
+                step.fail(fault)
+
+    cold = (step for step in steps if step.entry.storage_class in ARCHIVE_CLASSES)
+    await collisions.check_each([step for step in cold if step.pending and not step.arrived], check)
+
+
+def _distinct(steps: list[Step], request: Request) -> list[Step]:
+    """Each step once, within the limit. Where one of its repeats is refused, so is the step."""
+    if len(request.sources) > 1 or any(step.fault for step in steps):
+        kept: dict[object, Step] = {}
+        for step in steps:
+            key = (step.store, step.entry.path, step.target)
+            first = kept.setdefault(key, step)
+            if not first.fault and (step.fault or (first.bare and not step.bare)):
+                kept[key] = step
+        steps = list(kept.values())
+    if request.flatten and not request.policy.moves:
+        steps = [step for step in steps if not (step.is_folder and step.pending)]
+    if limit := request.selection.limit:
+        files = sorted((s for s in steps if not s.fault and not s.is_folder), key=_url)
+        beyond = set(files[limit:])
+        steps = [step for step in steps if step not in beyond]
+    return steps
+
+
+async def _check_bare_folders(plan: Plan, request: Request, run: Run) -> None:
+    """A bare folder can be removed only if the plan takes all that it holds."""
+    bare = [step for step in plan.steps if step.bare and step.pending]
+    bare = [step for step in bare if not (step.stays or step.recases)]
+    if not bare:
+        return
+    inside: dict[object, dict[str, Step]] = defaultdict(dict)
+    for step in plan.steps:
+        inside[step.store, parent_of(step.entry.path)][step.entry.path] = step
+    if not request.policy.removes:
+        if any((s.store, s.entry.path) not in inside and not s.may_stay for s in bare):
+            run.notify("Folders were taken without their contents; -r takes those too.")
+        return
+
+    cure = "Add -r to take its contents too."
+    if request.selection.descends:
+        cure = "Not all in it was copied; name the folder itself to delete it anyway."
+
+    async def check(step: Step) -> None:
+        planned = inside.get((step.store, step.entry.path), {})
+        held = await children(step.source, run, limit=len(planned) + 1)
+        if any(entry.path not in planned for entry in held):
+            step.fail(error("folder_not_empty", f"{step.source} is not empty. {cure}"))
+
+    await collisions.check_each([step for step in bare if not step.may_stay], check)
+
+
+async def _of_new_folders(request: Request, run: Run) -> Plan:
+    steps, looks = [], not request.policy.no_check
+    stored = await as_stored((source.location for source in request.sources), run, look=looks)
+    for source in request.sources:
+        folder = stored.get(source.location, source.location).as_folder()
+        entry = Entry(folder.path, type="folder")
+        steps.append(Step(folder.store, entry, name_of(folder.path), source.origin))
+    seen = await look_up_all((s.source for s in steps if looks), run, confirm=True)
+
+    async def decide(step: Step) -> None:
+        there = seen.get(step.store, {}).get(step.entry.path)
+        if isinstance(there, Entry) and there.type == "link":
+            there = await stat(step.source, run) or there
+        if isinstance(there, FileOpsError):
+            step.fail(there)
+        elif there and there.type != "folder":
+            step.fail(step.store.not_a_folder(step.entry.path))
+        elif there:
+            step.skip("The folder exists.")
+
+    await collisions.check_each(steps, decide)
+    return Plan(steps)
+
+
+async def _note_access(steps: Sequence[Step], run: Run) -> None:
+    async def look(step: Step) -> None:
+        try:
+            step.access = await run.retrying(lambda: step.store.access(step.entry.path), step.store)
+        except FileOpsError as fault:
+            if not (step.is_folder and fault.code in MISSING):
+                step.fail(fault)
+
+    steps = [step for step in steps if not step.fault and not step.entry.virtual]
+    for store in {step.store for step in steps}:
+        require_acl(store)
+    await collisions.check_each(steps, look)

@@ -1,0 +1,163 @@
+"""Proves that a target is not a source under a spelling that no store can see through.
+
+Two host names, two protocols or a mount can lead to one folder. So where a move would replace or
+trust a file with a source's name and size, a probe is written beside it and looked for beside
+that source.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import parent_of
+from nbfileops.base.tasks import each
+from nbfileops.core.listing.lookup import children, folded, stat
+from nbfileops.core.operations.plan.collisions import same_file
+from nbfileops.core.operations.steps import Policy, Step
+from nbfileops.core.run import Run
+from nbfileops.stores.contract import WriteOptions
+from nbfileops.stores.entries import Entry
+from nbfileops.stores.locations import Location
+from nbfileops.stores.staging import staged_path
+
+MOST_OTHERS = 4  # Sources of other steps that one target is held against.
+AT_ONCE = 8
+
+
+async def is_own_name(step: Step, old: Entry, run: Run) -> bool:
+    """Whether the server takes the target for the source, under another name in its folder."""
+    source, target = step.source, step.destination
+    if source.store is not target.store or source.store.abilities.prefix_listing:
+        return False
+    is_alias = not step.is_folder and old.same_version(step.entry)  # As under a short name.
+    if source.parent != target.parent or not (is_alias or _name(source) == _name(target)):
+        return False
+    listed = {entry.path for entry in await children(source.parent, run)}
+    return old.type == step.entry.type and not {source.path, target.path} <= listed
+
+
+async def refuse_same_files(steps: Sequence[Step], policy: Policy, run: Run) -> None:
+    suspects: dict[Location, dict[Location, list[tuple[Step, Step]]]] = {}
+    for step, other in await _pairs(steps, policy, run):
+        there, here = _folder(step.destination), _folder(other.source)
+        same_store = there.store is here.store
+        if not (same_store and (there == here or there.store.abilities.prefix_listing)):
+            suspects.setdefault(there, {}).setdefault(here, []).append((step, other))
+
+    async def prove(there: Location) -> None:
+        try:
+            same = await _same_folders(there, list(suspects[there]), run)
+        except FileOpsError as fault:
+            cause = f"{there} could not be told apart from the source's folder: {fault.message}"
+            for pairs in suspects[there].values():
+                for step, _ in pairs:
+                    step.fail(error(fault.code, cause))
+            return
+        for here in same:
+            for step, other in suspects[there][here]:
+                step.fail(same_file(step) if other is step else _is_a_source(step, other))
+
+    await each(suspects, prove, AT_ONCE)
+
+
+async def _pairs(steps: Sequence[Step], policy: Policy, run: Run) -> list[tuple[Step, Step]]:
+    """Each step whose target looks like a source, with the step of that source."""
+    # An overwrite also replaces a target that was not looked for, or that a cut listing lacked.
+    # If two folders are one, any file of the first is found in the second.
+    groups = defaultdict(list)
+    for step in steps if policy.if_exists == "overwrite" else ():
+        is_unseen = not (step.old or step.destination.store.abilities.prefix_listing)
+        if (policy.no_check or is_unseen) and _name(step.source) == _name(step.destination):
+            groups[step.source.parent, step.destination.parent].append(step)
+    may_exist = await each(groups.values(), lambda group: _may_exist(group[0], run), AT_ONCE)
+    pairs = [(step, step) for group in compress(groups.values(), may_exist) for step in group]
+    conflicting = [step for step in steps if step.old and not step.recases]
+    if not conflicting:
+        return pairs
+    sources = defaultdict(list)
+    for step in steps:
+        sources[_name(step.source), step.entry.size].append(step)
+    filled = {(step.store, parent_of(step.entry.path)) for step in steps}
+    for step in conflicting:
+        assert step.old
+        if step.is_folder:  # A folder with contents is kept by them.
+            if step.old.type == "folder" and (step.store, step.entry.path) not in filled:
+                pairs.append((step, step))
+            continue
+        name = _name(step.destination)
+        # A file that is being written has another size at each look.
+        if name == _name(step.source):
+            pairs.append((step, step))
+        alike = sources.get((name, step.old.size), [])
+        if len(alike) <= MOST_OTHERS:
+            others = (other for other in alike if other is not step and not other.is_folder)
+            pairs += [(step, other) for other in others if other not in step.after]
+    return pairs
+
+
+async def _may_exist(step: Step, run: Run) -> bool:
+    try:
+        return await stat(step.destination, run) is not None
+    except FileOpsError:
+        return True
+
+
+def _name(location: Location) -> str:
+    return folded(location.name)
+
+
+def _folder(location: Location) -> Location:
+    return location if location.is_folder else location.parent
+
+
+def _is_a_source(step: Step, other: Step) -> FileOpsError:
+    return error(
+        "collision",
+        f"{step.target} is also the source {other.source}. Spell all locations the same way.",
+    )
+
+
+async def _same_folders(there: Location, others: list[Location], run: Run) -> list[Location]:
+    probe = there.at(staged_path(there.path))
+
+    async def write() -> None:
+        upload = await there.store.write(probe.path, WriteOptions(overwrite=True, size=0))
+        try:
+            await upload.finish()
+            await upload.commit()
+        except BaseException:
+            with suppress(FileOpsError):
+                await upload.abort()
+            raise
+
+    async def shows_in(folder: Location) -> bool:
+        try:
+            return await stat(folder.child(probe.name), run) is not None
+        except FileOpsError as fault:
+            # That is how a bucket answers for a missing key if the account may not list.
+            if fault.code == "access_denied" and folder.store.abilities.prefix_listing:
+                return False
+            raise
+
+    async def remove() -> None:
+        await asyncio.gather(writing, return_exceptions=True)
+        try:
+            await run.retrying(lambda: there.store.remove(probe.path), there.store)
+        except FileOpsError as fault:
+            if fault.code not in ("source_not_found", "folder_not_found"):
+                run.notify(f"The empty probe {probe} may be left over: {fault.message}")
+
+    # An interrupt must not overtake the write, or the probe would appear after its removal.
+    writing = asyncio.create_task(run.retrying(write, there.store))
+    try:
+        await asyncio.shield(writing)
+        return [folder for folder in others if await shows_in(folder)]
+    finally:
+        removing = asyncio.create_task(remove())
+        try:
+            await asyncio.shield(removing)
+        finally:
+            await removing

@@ -1,0 +1,99 @@
+"""Gives steps their targets. No name that comes from a source can lead out of the target folder."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import name_of
+from nbfileops.core.listing.sources import Source
+from nbfileops.core.operations.steps import Request, Step
+from nbfileops.stores.addresses import WINDOWS
+from nbfileops.stores.locations import Location
+
+# A server on Windows also takes a backslash for a separator.
+_LEAVES = re.compile(r"(^|[/\\])\.\.([/\\]|$)|(^|/)\.(/|$)")
+_EMPTY_PART = re.compile(r"^(?=/)|(?<=/)(?=/)")
+# What a server or Windows would drop from the end of a name.
+_DOT = re.compile(r"\.(?=/|\Z)")
+_DOT_OR_SPACE = re.compile(r"[. ](?=/|\Z)")
+_BAD_ENDINGS = {"azure": _DOT, "smb": _DOT_OR_SPACE} | ({"local": _DOT_OR_SPACE} if WINDOWS else {})
+
+
+def target_of(source: Source, request: Request) -> Location | str | None:
+    if not request.policy.has_targets:
+        return None
+    return request.target or request.row_target(source)
+
+
+def set_target(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
+    """Sets the target of one name or row. Tells whether that is its exact new name."""
+    try:
+        target = target_of(source, request)
+    except FileOpsError as fault:
+        if not step.fault:
+            step.fail(fault)
+        return False
+    if target is None:
+        return False
+    if isinstance(target, str):
+        target = step.source.parent.child(target)
+    elif request.target is None:
+        if target.is_folder and not step.is_folder:
+            _place(step, target, step.source.name, request)
+            return True
+    elif target.is_folder or not is_alone or not step.relative:
+        into([step], target.as_folder(), request)
+        return False
+    onto([step], step.entry.path, target, request)
+    return True
+
+
+def into(steps: Iterable[Step], folder: Location, request: Request) -> None:
+    for step in steps:
+        _place(step, folder, step.relative, request)
+
+
+def onto(steps: Iterable[Step], source: str, target: Location, request: Request) -> None:
+    """`source` gets the new name, and what it holds goes along."""
+    folder = target.as_folder()
+    for step in steps:
+        if step.entry.path != source:
+            _place(step, folder, step.entry.path[len(source) :], request)
+        elif step.is_folder:
+            step.target, step.top = folder, target.parent.path
+        else:
+            _place(step, target.parent, target.name, request)
+
+
+@cache
+def _any_of(characters: str) -> re.Pattern[str]:
+    return re.compile(f"[{re.escape(characters)}]")
+
+
+def _place(step: Step, folder: Location, below: str, request: Request) -> None:
+    if request.flatten:
+        below = "" if step.is_folder else name_of(below)
+    abilities = folder.store.abilities
+    refused = abilities.forbidden.replace("/", "") + "\0"
+    if request.sanitize:
+        below = _any_of(refused + "\t").sub("_", below)
+    has_gap = not abilities.prefix_listing and ("//" in below or below.startswith("/"))
+    endings = _BAD_ENDINGS.get(folder.store.address.protocol)
+    ending = endings.search(below) if endings else None
+    if _LEAVES.search(below):
+        cause = f"would not stay where it belongs under {folder}. Give it a target of its own."
+    elif has_gap and not request.sanitize:
+        cause = f"has an empty part, which {folder} cannot hold. Add --sanitize."
+    elif found := _any_of(refused).search(below):
+        cause = f"holds {found[0]!r}, which {folder} forbids. Add --sanitize."
+    elif ending and not request.sanitize:
+        cause = f"has a part that ends in {ending[0]!r}, which {folder} forbids. Add --sanitize."
+    else:
+        below = ending.re.sub("_", below) if ending else below
+        below = _EMPTY_PART.sub("_", below) if has_gap else below
+        step.target, step.top = Location(folder.store, folder.path + below), folder.path
+        return
+    # The row gets no target, so that feeding it back cannot write there.
+    if not step.fault:
+        step.fail(error("unsafe_name", f"The name of {step.source} {cause}"))

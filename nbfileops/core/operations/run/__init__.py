@@ -1,0 +1,1 @@
+"""Carries out a plan. `Runner` orders the steps, and `Transfer.run` moves one file."""

@@ -1,0 +1,124 @@
+"""Runs a plan: the files wave by wave, many at once, and then the folders."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from itertools import groupby
+from operator import attrgetter
+
+from nbfileops.core.operations import done_files
+from nbfileops.core.operations.envelopes import left_with
+from nbfileops.core.operations.plan.conflicts import still_needed
+from nbfileops.core.operations.run.folders import Folders
+from nbfileops.core.operations.run.removal import Removal
+from nbfileops.core.operations.run.scheduler import Scheduler
+from nbfileops.core.operations.run.set_aside import SetAside
+from nbfileops.core.operations.run.transfer import Transfer
+from nbfileops.core.operations.steps import Plan, Policy, Step
+from nbfileops.core.run import Run
+
+Executor = Callable[[Sequence[Step], Scheduler], Awaitable[None]]  # Does file steps somewhere else.
+ACTIVITIES = {"move": "Moving", "rename": "Renaming", "delete": "Deleting", "mkdir": "Creating"}
+
+
+class Runner:
+    """Notes each outcome in its step. Steps that it never began stay `planned`."""
+
+    def __init__(self, policy: Policy, run: Run) -> None:
+        self._policy, self._run = policy, run
+        self._scheduler = scheduler = Scheduler(run)
+        self._removal = Removal(scheduler, run, moves=policy.moves)
+        self._transfer = Transfer(policy, scheduler, self._removal, run)
+        self._folders = Folders(policy, scheduler, run)
+        self._set_aside = SetAside(scheduler, run)
+
+    async def run_plan(self, plan: Plan, executor: Executor | None = None) -> None:
+        pending = plan.pending()
+        files = [step for step in pending if not step.is_folder and not step.carried]
+        self._start_progress(files)
+        async with self._cleaning_up(plan.steps):
+            await self._displace_files(
+                [step for step in pending if step.is_folder and step.overwrite]
+            )
+            await self._folders.keep_private(pending)
+            for _, wave in groupby(sorted(files, key=attrgetter("wave")), attrgetter("wave")):
+                ready = [step for step in wave if self._is_ready(step)]
+                ready = done_files.released(ready, plan.steps)
+                await (executor(ready, self._scheduler) if executor else self._run_wave(ready))
+            recased = [step for step in pending if step.is_folder and step.recases]
+            await self._scheduler.run_all(recased, self._set_aside.recase, 1)
+            await self._folders.finish(plan.steps)
+
+    def freeze(self) -> None:
+        """From any thread: begin no further change, so that the rows stay true as they are."""
+        self._scheduler.stopping = self._scheduler.frozen = True
+
+    async def run_files(self, steps: list[Step]) -> None:
+        """For a share of one wave."""
+        async with self._cleaning_up(steps):
+            await self._run_wave(steps)
+
+    async def _run_file(self, step: Step) -> None:
+        if step.recases:
+            await self._set_aside.recase(step)
+            self._run.progress.files += 1
+            self._run.progress.bytes += step.entry.size
+        else:
+            await self._folders.make_parent(step)
+            await self._transfer.run(step)
+
+    async def _run_wave(self, steps: Sequence[Step]) -> None:
+        action = self._run_file if self._policy.has_targets else self._removal.add
+        await self._scheduler.run_all(steps, action, self._policy.jobs or _concurrency(steps))
+        self._removal.flush()
+        await self._scheduler.join()
+        for step in steps:
+            if step.fault and step.instruction and step.instruction.pending:
+                step.instruction.fail(left_with(step.instruction, step))
+
+    def _is_ready(self, step: Step) -> bool:
+        if self._scheduler.stopping:
+            return False
+        done = ("moved",) if self._policy.moves else ("copied", "skipped")
+        if any(earlier.status not in done for earlier in step.after):
+            self._scheduler.fail(step, still_needed(step))
+        return step.pending
+
+    async def _displace_files(self, folders: list[Step]) -> None:
+        distinct = {step.target: step for step in folders}
+        await self._scheduler.run_all(list(distinct.values()), self._set_aside.displace, 1)
+
+    def _start_progress(self, files: list[Step]) -> None:
+        progress = self._run.progress
+        progress.activity = ACTIVITIES.get(self._policy.verb, "Copying")
+        progress.files, progress.bytes, progress.total_files = 0, 0, len(files)
+        if self._policy.has_targets:
+            progress.total_bytes = sum(step.entry.size for step in files)
+
+    @asynccontextmanager
+    async def _cleaning_up(self, steps: list[Step]) -> AsyncIterator[None]:
+        scheduler = self._scheduler
+        try:
+            yield
+        except BaseException:
+            scheduler.stopping = True
+            self._removal.flush()
+            await scheduler.halt()
+            raise
+        finally:
+            ending = asyncio.create_task(self._clean_up(steps))
+            try:
+                await asyncio.shield(ending)
+            finally:
+                await ending
+
+    async def _clean_up(self, steps: list[Step]) -> None:
+        await self._scheduler.join_protected()
+        await self._set_aside.conclude(steps)
+
+
+def _concurrency(steps: Sequence[Step]) -> int:
+    """That of the slower store. The local disk keeps up with any network."""
+    stores = {step.store for step in steps} | {step.target.store for step in steps if step.target}
+    remote = [store for store in stores if store.address.protocol != "local"]
+    return min((store.abilities.concurrency for store in remote or stores), default=1)

@@ -1,0 +1,251 @@
+"""Copies or moves one file. `Transfer.run` is the whole sequence."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+from nbfileops.base.descriptors import budget
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.limiter import Limiter
+from nbfileops.core.files.whole_file import memory_needed
+from nbfileops.core.listing.lookup import stat
+from nbfileops.core.operations import attributes, contents, spares
+from nbfileops.core.operations.envelopes import left_with
+from nbfileops.core.operations.plan.conflicts import EXISTS, full_folder
+from nbfileops.core.operations.run import lost_replies
+from nbfileops.core.operations.run.removal import Removal
+from nbfileops.core.operations.run.scheduler import Scheduler
+from nbfileops.core.operations.run.write_options import write_options
+from nbfileops.core.operations.steps import Policy, Step
+from nbfileops.core.run import Run
+from nbfileops.stores.contract import Upload
+from nbfileops.stores.entries import Entry
+
+MEMORY = 256 << 20  # For the files in flight together.
+UPLOAD_MEMORY = 64 << 20
+STREAM_MEMORY = 8 << 20
+GONE = "The source was gone once it had been read: its server or another program removed it."
+
+
+class Transfer:
+    def __init__(self, policy: Policy, scheduler: Scheduler, removal: Removal, run: Run) -> None:
+        self._policy, self._scheduler, self._removal, self._run = policy, scheduler, removal, run
+        self._memory = Limiter(MEMORY)
+
+    async def run(self, step: Step) -> None:
+        """Stage, verify, claim, publish, remove. A source goes only after its copy has arrived."""
+        policy, run, source, target = self._policy, self._run, step.store, step.destination.store
+        claim = AsyncExitStack()
+
+        async def attempt() -> None:
+            if step.in_doubt and await lost_replies.arrived_before_retry(step, policy, run):
+                return
+            envelope = await contents.envelope_to_open(step, policy, run)
+            on_one_service = (policy.moves and target is source) or target.can_copy_from(source)
+            if on_one_service and not (envelope or step.spare) and await self._on_the_server(step):
+                return
+            memory, upload = _memory_for(step), None
+            await self._memory.acquire(memory)
+            try:
+                async with budget().writes:
+                    async with contents.source_of(step, run) as read:
+                        chunks = await contents.delivered(step, read, envelope, policy, run)
+                        options = write_options(step, read.entry, policy, decrypts=bool(envelope))
+                        upload = await target.write(step.destination.path, options)
+                        sent = await self._stage(step, chunks, upload)
+                    verified = await _verify(step, upload, read.entry, sent)
+                    if policy.moves and source.abilities.claims:
+                        await claim.enter_async_context(source.claim(step.entry))
+                    await self._publish(step, upload.commit)
+                    step.arrive(verified)
+            except BaseException:
+                await self._abort(step, upload)
+                await claim.aclose()
+                raise
+            finally:
+                self._memory.release(memory)
+
+        async with claim:
+            try:
+                if step.arrived:  # The plan found the target to be the same.
+                    await self.confirm_old(step)
+                else:
+                    await run.retrying(attempt, source, target)
+            except FileOpsError as failure:
+                happened = await lost_replies.arrived_despite(failure, step, policy, run)
+                if not (happened or self._skips(step, failure)):
+                    raise
+            finally:
+                if step.old or step.spare:
+                    await self._clean_up(step)
+            self._count(step, step.entry.size)
+            run.progress.files += not step.carried
+
+            if step.pending:  # It was neither renamed nor skipped.
+                await attributes.complete(step, policy, run)
+                if step.gone:
+                    step.add_message(GONE)
+                if step.gone or not policy.moves:  # What has a gone source's name is another file.
+                    step.finish("moved" if policy.moves else "copied")
+            instruction = await self._bring_instruction(step)
+
+            if policy.moves and step.pending and not step.carried:
+                await (self._removal.remove([step]) if instruction else self._removal.add(step))
+            if instruction and step.status == "moved":
+                await self._removal.remove([instruction])
+
+    async def confirm_old(self, step: Step) -> None:
+        """What `update` decided holds only for the target that it looked at."""
+        live = await stat(step.destination, self._run)
+        if not (live and step.old and live.same_version(step.old)) and (live or step.arrived):
+            step.undo_arrival()
+            raise error(
+                "target_newer", f"{step.target} has changed since it was compared. Run this again."
+            )
+
+    async def _on_the_server(self, step: Step) -> bool:
+        """A rename or a server's own copy stands for staging, verifying and publishing."""
+        source, entry, target = step.store, step.entry, step.destination
+        renames = self._policy.moves and target.store is source and source.abilities.rename
+        # If these are links to one file, a rename would do nothing or leave only the link.
+        may_be_linked = (
+            step.old and step.old.same_version(entry) and contents.may_hide_links(target)
+        )
+
+        async def rename() -> None:
+            await source.rename(entry.path, target.path, overwrite=step.overwrite, expected=entry)
+            step.arrive("rename", moved=True)
+
+        async def copy() -> None:
+            step.lacks = await target.store.copy_from(
+                source, entry, target.path, overwrite=step.overwrite
+            )
+            step.arrive("server")
+
+        if renames and not may_be_linked:
+            await self._publish_if_supported(step, rename)
+            if entry.type == "link" and not step.arrived:
+                raise source.unsupported(f"move the link {step.source} there")
+        if not step.arrived and target.store.can_copy_from(source):
+            await self._publish_if_supported(step, copy)
+        return step.arrived
+
+    async def _stage(self, step: Step, chunks: AsyncIterator[bytes], upload: Upload) -> int:
+        """Gives the bytes sent. Reading checks the source's version, length and checksum."""
+        sent = 0
+        async for chunk in chunks:
+            await upload.write(chunk)
+            sent += len(chunk)
+            self._count(step, sent)
+        return sent
+
+    async def _publish(self, step: Step, change: Callable[[], Awaitable[None]]) -> None:
+        target, old = step.destination, step.old
+        if old and old.type == "folder":
+            try:
+                await target.store.remove_folder(old.path)
+            except FileOpsError as failure:
+                if failure.code == "folder_not_empty":
+                    raise full_folder(target.as_folder()) from None
+                if failure.code != "not_a_folder":
+                    raise
+        elif old and self._policy.if_exists == "update":
+            await self.confirm_old(step)
+        with self._scheduler.changing(step):
+            await change()
+
+    async def _publish_if_supported(
+        self, step: Step, change: Callable[[], Awaitable[None]]
+    ) -> None:
+        try:
+            await self._publish(step, change)
+        except FileOpsError as failure:
+            if failure.code != "unsupported":
+                raise
+
+    def _skips(self, step: Step, failure: FileOpsError) -> bool:
+        """Under `skip`, a target that has appeared since the plan is no failure."""
+        appeared = failure.code == "target_exists" and not step.in_doubt
+        if appeared and self._policy.if_exists == "skip" and not step.carried:
+            for each in filter(None, (step, step.instruction)):
+                each.skip(EXISTS)
+        return step.status == "skipped"
+
+    async def _bring_instruction(self, step: Step) -> Step | None:
+        """An encrypted object's envelope arrives before either source is removed."""
+        instruction = step.instruction
+        if not (instruction and instruction.pending):
+            return None
+        try:
+            if not self._policy.key:
+                await self.run(instruction)
+        except FileOpsError as failure:
+            raise left_with(step, instruction.fail(failure)) from None
+        return instruction
+
+    def _count(self, step: Step, done: int) -> None:
+        self._run.progress.bytes += done - step.counted
+        step.counted = done
+
+    async def _abort(self, step: Step, upload: Upload | None) -> None:
+        """Waits for the first try only, so that a dead server does not hold up the rows."""
+        self._count(step, 0)
+        if upload is None:
+            return
+        # That try is made even on a store that is down, since it may find nothing staged.
+        first = asyncio.create_task(upload.abort())
+
+        async def abort() -> None:
+            try:
+                try:
+                    await first
+                except FileOpsError as failure:
+                    if not (failure.passing and self._run.retries):
+                        raise
+                    await self._run.retrying(upload.abort, step.destination.store)
+            except FileOpsError as failure:
+                self._run.notify(
+                    f"An unfinished write of {step.target} may be left over: {failure}"
+                )
+
+        self._scheduler.start_protected(abort())
+        await asyncio.wait([first])
+
+    async def _clean_up(self, step: Step) -> None:
+        if step.old and step.old.type == "folder" and not step.arrived:
+            self._scheduler.start_protected(self._put_folder_back(step))
+        if step.spare:
+            settling = spares.settle(step, self._run, delivered=step.arrived)
+            await asyncio.shield(self._scheduler.start_protected(settling))
+
+    async def _put_folder_back(self, step: Step) -> None:
+        folder, store = step.destination.as_folder(), step.destination.store
+        try:
+            if not await stat(step.destination, self._run):
+                await self._run.retrying(partial(store.make_folder, folder.path), store)
+        except FileOpsError as failure:
+            self._run.notify(f"The empty folder {folder} may be gone: {failure}")
+
+
+def _memory_for(step: Step) -> int:
+    in_parts = step.destination.store.abilities.prefix_listing
+    most = memory_needed(step.store) + (UPLOAD_MEMORY if in_parts else STREAM_MEMORY)
+    return min(step.entry.size, most)
+
+
+async def _verify(step: Step, upload: Upload, read: Entry, sent: int) -> str:
+    """Names the check: "checksum" only if one covered every network that the bytes crossed."""
+    staged = await upload.finish()
+    if staged.size != sent:
+        raise error(
+            "verification_failed",
+            f"Only {staged.size:,} of {sent:,} bytes reached {step.target}, so it was not "
+            "published. Check the space there.",
+            passing=True,
+        )
+    read_checked = bool(read.md5 or read.stated_md5)
+    is_covered = (read_checked or contents.is_local(step.source)) and (
+        staged.checksummed or contents.is_local(step.destination)
+    )
+    return "checksum" if is_covered and (read_checked or staged.checksummed) else "size"

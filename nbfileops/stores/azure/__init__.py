@@ -1,5 +1,0 @@
-"""Azure Blob Storage and Data Lake Storage, through the Blob REST API."""
-
-from nbfileops.stores.azure.store import AzureStore
-
-__all__ = ["AzureStore"]

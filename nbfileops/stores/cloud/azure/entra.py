@@ -1,0 +1,83 @@
+"""Access tokens from Microsoft Entra ID, by way of azure-identity."""
+
+import asyncio
+import logging
+import os
+from importlib import import_module
+from typing import Any
+
+from azure.core.exceptions import AzureError, ServiceRequestError, ServiceResponseError
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.prompts import Question, ask
+from nbfileops.base.secrets import remember
+from nbfileops.stores.cloud.azure.login import Login
+from nbfileops.stores.cloud.tokens import Token
+
+SCOPE = "https://storage.azure.com/.default"
+
+# Without any handler, its page-long warnings would be printed above our own message.
+logging.getLogger("azure.identity").addHandler(logging.NullHandler())
+
+
+class Entra:
+    def __init__(self, login: Login, timeout: float) -> None:
+        self._login, self._timeout = login, timeout
+        self._typed_secret: str | None = None
+
+    async def token(self) -> Token:
+        try:
+            credential = await self._credential()
+            async with asyncio.timeout(self._timeout), credential:
+                granted = await credential.get_token(SCOPE)
+        except FileOpsError:
+            raise
+        except (AzureError, ValueError, OSError) as failure:
+            raise self._translate(failure) from None
+        remember(granted.token)
+        return Token({"Authorization": f"Bearer {granted.token}"}, granted.expires_on)
+
+    async def _credential(self) -> Any:
+        identity = await asyncio.to_thread(import_module, "azure.identity.aio")  # Slow to load.
+        login = self._login
+        trust = {"connection_verify": os.environ.get("REQUESTS_CA_BUNDLE") or True}
+        if login.client_id and login.tenant_id:
+            secret = login.client_secret or await self._ask()
+            return identity.ClientSecretCredential(
+                login.tenant_id, login.client_id, secret, retry_total=0, **trust
+            )
+        if login.client_id:
+            return identity.ManagedIdentityCredential(client_id=login.client_id)
+        return await asyncio.to_thread(identity.DefaultAzureCredential, **trust)
+
+    async def _ask(self) -> str:
+        question = Question(f"Client secret for {self._login.client_id}: ", secret=True)
+        self._typed_secret = self._typed_secret or await asyncio.to_thread(ask, question)
+        if not self._typed_secret:
+            raise error(
+                "login_failed",
+                f"The client {self._login.client_id} needs a secret. "
+                "Give client_secret or client_secret_env in its account.",
+            )
+        return self._typed_secret
+
+    def _translate(self, failure: Exception) -> FileOpsError:
+        if isinstance(failure, TimeoutError):
+            message = f"No Azure login answered within {self._timeout:g} s. Check the network."
+            return error("timeout", message, passing=True)
+        if isinstance(failure, ServiceRequestError | ServiceResponseError):
+            message = "Cannot reach Microsoft Entra ID to log in. Check the network."
+            return error("connection_failed", message, passing=True)
+        self._typed_secret = None
+        if not self._login.client_id:
+            return error(
+                "login_failed",
+                f"None of Azure's default credentials gave a login for {self._login.endpoint}. "
+                "Run az login, add an account, or use --anon for public data.",
+            )
+        reason = str(failure).partition("\n")[0].partition(" Trace ID")[0][:200].rstrip(". \r")
+        return error(
+            "login_failed",
+            f"Azure refused the client {self._login.client_id}: {reason}. "
+            "Check tenant_id, client_id and client_secret.",
+        )

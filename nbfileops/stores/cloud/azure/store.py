@@ -1,0 +1,186 @@
+"""One container, or with none named, all containers of a storage account."""
+
+import asyncio
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from nbfileops.base.forks import cached_property
+from nbfileops.base.tasks import both
+from nbfileops.stores import attributes
+from nbfileops.stores.cloud.azure import folders, listing
+from nbfileops.stores.cloud.azure.blobs import Blobs
+from nbfileops.stores.cloud.azure.copying import Copy, copy_acl, copy_tags
+from nbfileops.stores.cloud.azure.errors import code_of
+from nbfileops.stores.cloud.azure.login import Login
+from nbfileops.stores.cloud.azure.properties import GROWING, entry_of, is_file
+from nbfileops.stores.cloud.azure.service import VERSION
+from nbfileops.stores.cloud.azure.upload import BlobUpload
+from nbfileops.stores.cloud.batch_delete import BatchingStore
+from nbfileops.stores.cloud.bucket_store import BUCKET_ABILITIES
+from nbfileops.stores.cloud.client import Reply, Request
+from nbfileops.stores.contract import Access, ListQuery, Page, Removed, Store, Upload, WriteOptions
+from nbfileops.stores.entries import Entry, to_batch
+
+_ETAG = re.compile(r"[!#-~]+")
+_SMALL_PAGE = 1 << 16
+
+
+class AzureStore(BatchingStore):
+    # Not `ordered`: Data Lake sorts "/" first, and a folder "d" sorts before "d-1", unlike "d/".
+    abilities = replace(
+        BUCKET_ABILITIES,
+        remove_batch=256,
+        growing_classes=GROWING,
+        forbidden="\\\x7f" + "".join(map(chr, range(32))),
+    )
+    bucket_word = "container"
+
+    @cached_property
+    def blobs(self) -> Blobs:
+        return Blobs(self)
+
+    @property
+    def login(self) -> Login:
+        return self.blobs.service.login
+
+    async def list_buckets(self, query: ListQuery) -> Page:
+        parameters = {"comp": "list", "marker": query.token}
+        reply = await self.blobs.send_to_container("GET", "", parameters)
+        return listing.containers(self.blobs.checked("", reply).body)
+
+    async def list_keys(self, query: ListQuery, page_size: int | None = None) -> Page:
+        start = query.folder + query.prefix
+        if query.token or not self.split(start)[1].endswith("/"):
+            return await self._list(query, page_size)
+        # Data Lake and Microsoft's tools keep folder "d/" under the name "d", outside the prefix.
+        page, own = await both(
+            self._list(query, page_size), folders.flagged_folder(self.blobs, start)
+        )
+        if own is None or page.entries["path"].index(own.path).as_py() >= 0:
+            return page
+        merged = pa.Table.from_batches([to_batch([own]), page.entries]).combine_chunks()
+        return replace(page, entries=merged.to_batches()[0])
+
+    async def stat_file(self, path: str) -> Entry | None:
+        found = await self.blobs.properties(path)
+        return entry_of(path, found) if found and is_file(found) else None
+
+    async def open_file(
+        self, path: str, span: str | None, expected: Entry | None
+    ) -> tuple[Entry | None, Reply] | None:
+        headers = {"x-ms-range": span} if span else {}
+        reply = await self.blobs.send("GET", path, {}, headers, stream=True)
+        if reply.status == 416:
+            return None
+        found = self.blobs.checked(path, reply).headers
+        return entry_of(path, found) if is_file(found) else None, reply
+
+    async def write(self, path: str, options: WriteOptions) -> Upload:
+        self.require_file_name(path)
+        await self.blobs.url(path)
+        return BlobUpload(self.blobs, path, options)
+
+    async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
+        self.require_file_name(path)
+        if expected is None or not _ETAG.fullmatch(expected.etag or ""):
+            # Without a version to hold on to, the name might be a Data Lake folder's.
+            expected = await self.live(path, expected)
+        reply = await self.blobs.send("DELETE", path, {}, {"If-Match": f'"{expected.etag}"'})
+        if code_of(reply) == "ConditionNotMet":
+            raise self.changed(path) if await self.stat_file(path) else self.not_found(path)
+        return await self.removed(path, self.blobs.checked(path, reply))
+
+    async def removal(self, entry: Entry) -> Request | None:
+        if self.blobs.is_lake or not _ETAG.fullmatch(entry.etag or ""):
+            return None
+        url, condition = await self.blobs.url(entry.path), {"If-Match": f'"{entry.etag}"'}
+        return await self.blobs.service.request("DELETE", url, {}, condition, in_batch=True)
+
+    async def send_batch(self, headers: Mapping[str, str], body: bytes) -> Reply:
+        query = {"restype": "container", "comp": "batch"}
+        return await self.blobs.send_to_container("POST", self.address.bucket, query, headers, body)
+
+    async def removed(self, path: str, reply: Reply) -> Removed:
+        return Removed(kept_version=reply.headers.get("x-ms-delete-type-permanent") == "false")
+
+    async def put_marker(self, path: str) -> None:
+        await folders.put_marker(self.blobs, path)
+
+    async def remove_marker(self, path: str) -> None:
+        await folders.remove_marker(self.blobs, path)
+
+    def can_copy_from(self, source: Store) -> bool:
+        return isinstance(source, AzureStore) and source.login == self.login
+
+    async def copy_from(
+        self, source: Store, entry: Entry, path: str, *, overwrite: bool
+    ) -> Collection[str]:
+        if not (isinstance(source, AzureStore) and self.can_copy_from(source)):
+            raise self.unsupported("copy from another storage account or login")
+        self.require_file_name(path)
+        return await Copy(source.blobs, entry, self.blobs, path, overwrite).run()
+
+    def keeps(self, source: Store) -> Collection[str]:
+        if not isinstance(source, AzureStore):
+            return attributes.HEADERS
+        kept = [*attributes.HEADERS, attributes.TAGS]
+        if source.login.place == self.login.place:
+            kept.append(attributes.ACL)
+            if source.address.bucket == self.address.bucket:
+                kept.append(attributes.KMS_KEY)
+        return kept
+
+    async def copy_attribute(self, name: str, source: Store, source_path: str, path: str) -> None:
+        assert isinstance(source, AzureStore)
+        copy = copy_tags if name == attributes.TAGS else copy_acl
+        await copy(source.blobs, source_path, self.blobs, path)
+
+    async def access(self, path: str) -> Access:
+        """Public is what can be read with no login, whichever rule allows it."""
+        unsigned = Request("HEAD", await self.blobs.url(path), {"x-ms-version": VERSION})
+        found, reply = await both(
+            self.blobs.properties(path), self.blobs.service.client.send(unsigned)
+        )
+        if found is None:
+            raise self.not_found(path)
+        if reply.passing:
+            raise self.blobs.failure(path, reply)
+        return Access(reply.ok, found.get("x-ms-owner"))
+
+    async def identity(self, path: str) -> str:
+        container, key = self.split(path)
+        return f"azure://{self.login.place}/" + (f"{container}/{key}" if container else "")
+
+    async def _list(self, query: ListQuery, page_size: int | None) -> Page:
+        container, folder = self.split(query.folder)
+        marker, flagged = query.token or (None, frozenset())
+        parameters = {
+            "restype": "container",
+            "comp": "list",
+            "include": "copy,metadata",
+            "prefix": folder + query.prefix,
+            "delimiter": None if query.recursive else "/",
+            "marker": marker,
+            "maxresults": page_size,
+        }
+        reply = await self.blobs.send_to_container("GET", container, parameters)
+        if not reply.ok:
+            failure = self.blobs.failure(query.folder, reply)
+            is_plain = reply.status in (400, 404, 409) and failure.code != "bucket_not_found"
+            if (
+                is_plain
+                and not marker
+                and await folders.crosses_file(self.blobs, query.folder + query.prefix)
+            ):
+                return Page(to_batch([]))
+            raise failure
+        if len(reply.body) < _SMALL_PAGE:
+            listed = listing.blobs(reply.body, flagged)
+        else:
+            listed = await asyncio.to_thread(listing.blobs, reply.body, flagged)
+        if listed.hierarchical:
+            self.blobs.note_lake()
+        return Page(listed.entries, listed.marker and (listed.marker, listed.flagged))

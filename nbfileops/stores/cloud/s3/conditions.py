@@ -1,0 +1,96 @@
+"""Publishes an object without replacing another, also on a server that ignores the condition.
+
+Amazon refuses a write with `If-None-Match: *` if the key is taken. Other servers may refuse the
+header, or ignore it. So the key is looked at just before, until the server has shown that it obeys.
+"""
+
+import asyncio
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from nbfileops.base.errors import FileOpsError
+from nbfileops.stores.cloud.s3 import objects
+from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, Request
+from nbfileops.stores.contract import target_exists
+
+Send = Callable[[Mapping[str, str], tuple[int, ...]], Awaitable[object]]
+
+IF_ABSENT = {"If-None-Match": "*"}
+LARGEST_PROBE = 1 << 20
+_WRONG_MD5 = b64encode(bytes(16)).decode()
+
+
+class Publisher:
+    def __init__(self, bucket: Bucket) -> None:
+        self.bucket = bucket
+        self._obeys_on_put: bool | None = None
+        self._first_put: asyncio.Event | None = None  # Set when that has ended.
+
+    async def put(self, request: Request, overwrite: bool) -> None:
+        """Write an object in one request."""
+        send = partial(self._send, request)
+        if overwrite or self._obeys_on_put:
+            return await self.publish("put", request.key, overwrite, send, look=False)
+        may_probe = request.body is not None and request.body.size <= LARGEST_PROBE
+        if may_probe and self._first_put:
+            await self._first_put.wait()  # What it learns may save a request for each file.
+        elif may_probe:
+            self._first_put = asyncio.Event()
+        try:
+            await self.publish("put", request.key, False, send, look=not self._obeys_on_put)
+            if may_probe and self._obeys_on_put is None:
+                await self._probe(request)
+        finally:
+            if may_probe and self._first_put:
+                self._first_put.set()
+
+    async def publish(
+        self, call: str, key: str, overwrite: bool, send: Send, *, look: bool = True
+    ) -> None:
+        """`send` takes the condition's headers, and the statuses to raise as `RefusedError`."""
+        bucket = self.bucket
+        if overwrite:
+            await send({}, ())
+            return
+        if call not in bucket.unconditional:
+            if look and not (await bucket.route()).is_aws:
+                with suppress(PermissionError):  # An account may be allowed only to write.
+                    await self.require_absent(key)
+            try:
+                await send(IF_ABSENT, (412, 501))
+                return
+            except RefusedError as refusal:
+                if refusal.status == 412:
+                    raise target_exists(bucket.address.root + key) from None
+        await self.require_absent(key)
+        await send({}, ())
+        bucket.unconditional.add(call)  # Only now is it sure that the condition was the obstacle.
+
+    async def require_absent(self, key: str) -> None:
+        if await objects.head(self.bucket, key) is not None:
+            raise target_exists(self.bucket.address.root + key)
+
+    async def _send(
+        self, request: Request, condition: Mapping[str, str], expect: tuple[int, ...]
+    ) -> None:
+        await self.bucket.call(replace(request, headers={**request.headers, **condition}), expect)
+
+    async def _probe(self, request: Request) -> None:
+        """Repeat a write that has just succeeded. A server that obeys says that the key is taken.
+
+        Any other refuses the wrong checksum, or at worst stores the same bytes again.
+        """
+        assert request.body
+        self._obeys_on_put = (await self.bucket.route()).is_aws
+        if self._obeys_on_put or "put" in self.bucket.unconditional:
+            return
+        damaged = replace(request, body=replace(request.body, md5=_WRONG_MD5))
+        try:
+            await self._send(damaged, IF_ABSENT, (400, 412))
+        except RefusedError as refusal:
+            self._obeys_on_put = refusal.status == 412
+        except FileOpsError as failure:
+            self._obeys_on_put = None if failure.passing else False

@@ -1,0 +1,109 @@
+"""Turns S3's refusals into errors with a cause and a cure."""
+
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from nbfileops.base.errors import FileOpsError, error
+
+THROTTLED = {
+    *("SlowDown", "SlowDownRead", "SlowDownWrite", "RequestLimitExceeded", "TooManyRequests"),
+    *("Throttling", "ThrottlingException", "KMS.ThrottlingException"),  # KMS's, with status 400.
+}
+_PASSING = {
+    *THROTTLED,
+    *("InternalError", "ServiceUnavailable", "RequestTimeout", "IncompleteBody"),
+    *("OperationAborted", "ConditionalRequestConflict"),
+    *("BadDigest", "XAmzContentSHA256Mismatch"),  # Damaged on the way.
+}
+_LOGIN = {
+    "InvalidAccessKeyId": "it does not know the access key. Check the key and the endpoint",
+    "SignatureDoesNotMatch": "the secret does not fit the access key. Check the secret",
+    "ExpiredToken": "the session token has expired. Log in again",
+    "TokenRefreshRequired": "the session token has expired. Log in again",
+    "InvalidToken": "the session token is not valid. Log in again",
+    "InvalidTokenId": "the session token is not valid. Log in again",
+    "RequestTimeTooSkewed": "this machine's clock is wrong. Set it",
+    "AuthorizationHeaderMalformed": "the key or the region is malformed. Check both",
+}
+_BAD_NAME = {
+    *("KeyTooLongError", "KeyTooLong", "InvalidURI", "InvalidObjectName"),
+    *("XMinioInvalidObjectName", "XMinioInvalidResourceName"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    status: int
+    code: str = ""  # Empty where the reply has no body, as that to a HEAD.
+    message: str = ""
+    region: str | None = None
+
+    @property
+    def is_misdirected(self) -> bool:
+        """The bucket is in another region. Those that need an opt-in say so with status 400."""
+        return self.status in (301, 302, 307) or self.code == "IllegalLocationConstraintException"
+
+
+def document(body: bytes) -> ElementTree.Element:
+    """A reply's XML, with tags freed of their namespace."""
+    try:
+        root = ElementTree.fromstring(body.strip())
+    except ElementTree.ParseError:
+        raise garbled() from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
+
+
+def garbled() -> FileOpsError:
+    return error(
+        "store_error",
+        "The server's reply is cut short or is not S3's. Check the endpoint_url and any proxy.",
+        passing=True,
+    )
+
+
+def read_refusal(status: int, body: bytes, region: str | None = None) -> Refusal:
+    try:
+        found = document(body)
+    except FileOpsError:
+        return Refusal(status, region=region)
+    code, message = found.findtext("Code", ""), found.findtext("Message", "")
+    if code == "NotImplemented":  # Some servers say it with status 400.
+        status = 501
+    return Refusal(status, code, message, region or found.findtext("Region"))
+
+
+def refused(refusal: Refusal, root: str, key: str, *, anon: bool) -> FileOpsError:
+    status, code, url = refusal.status, refusal.code, root + key
+    said = " ".join(refusal.message.split())[:300].rstrip(".") or f"HTTP status {status}"
+    if code in _LOGIN:
+        return error("login_failed", f"{root} refused the login: {_LOGIN[code]}.")
+    if code in ("NoSuchBucket", "InvalidBucketName"):
+        return error("bucket_not_found", f"There is no bucket {root}. Check its name and account.")
+    if code == "NoSuchKey":
+        return error("source_not_found", f"There is no file {url}. Check the path.")
+    if code in ("InvalidObjectState", "ObjectNotInActiveTierError"):
+        return error("archived", f"{url} is archived. Restore it first: aws s3api restore-object")
+    if code in _BAD_NAME or status == 414:
+        return error("unsafe_name", f"The server allows no name like {url}. Choose another.")
+    if code in ("XMinioParentIsObject", "XMinioObjectExistsAsDirectory"):
+        return error("not_a_folder", f"{url} would be a file and a folder at once. Rename one.")
+    if status == 507 or "QuotaExceeded" in code:
+        return error("no_space", f"There is no room for {url}. Free some space.")
+    if status == 407:
+        return error("connection_failed", "The proxy wants a login. Put it in HTTP_PROXY.")
+    if status == 401:
+        return error("login_failed", f"{root} refused the login: {said}. Check the key.")
+    if "do not support cross-region" in said:  # A copy through a VPC endpoint.
+        return error("unsupported", f"{url}: {said}.")
+    if status == 403 or code == "AccessDenied":
+        cure = "It is not public: log in." if anon else "Check the account and its permissions."
+        return error("access_denied", f"{url}: {said}. {cure}")
+    if status == 501 or code == "NotImplemented":
+        return error("unsupported", f"The server of {url} cannot do this: {said}.")
+    if refusal.is_misdirected or 300 <= status < 400:
+        return error("store_error", f"{root} is served elsewhere. Check the region and endpoint.")
+    passing = code in _PASSING or status >= 500 or status in (408, 429)
+    cure = "Try again later." if passing else "" if code else "Check that the endpoint is S3's."
+    return error("store_error", f"{url}: {said}. {cure}".rstrip(), passing=passing)

@@ -1,0 +1,134 @@
+"""Has botocore work out a bucket's URL, region and credentials.
+
+Its client costs some milliseconds a call, so it is asked once and never sends anything.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from botocore import UNSIGNED
+from botocore.config import Config
+
+from nbfileops.base.errors import error
+from nbfileops.base.secrets import remember
+from nbfileops.stores.cloud.client import Client
+from nbfileops.stores.cloud.s3.credentials import find_credentials, in_botocore, new_session
+from nbfileops.stores.cloud.s3.settings import Settings
+from nbfileops.stores.cloud.s3.signing import Signer
+
+
+@dataclass(repr=False)
+class Route:
+    origin: str
+    path: str  # A key follows it directly.
+    host: str
+    region: str
+    service: str
+    credentials: Any  # None when anonymous.
+    client: Client
+    _signer: Signer | None = None
+
+    @property
+    def is_aws(self) -> bool:
+        return self.host.endswith((".amazonaws.com", ".amazonaws.com.cn"))
+
+    @property
+    def is_ready(self) -> bool:
+        return self.credentials is None or self._signer is not None
+
+    def needs_refresh(self) -> bool:
+        expiring = getattr(self.credentials, "refresh_needed", None)
+        # botocore's own, earlier, limit would stay passed for minutes with short-lived keys.
+        return not self.is_ready or bool(expiring and expiring(120))
+
+    def refresh(self) -> None:
+        """May block."""
+        with in_botocore():
+            keys = self.credentials.get_frozen_credentials()
+        for secret in filter(None, (keys.secret_key, keys.token)):
+            remember(secret)
+        if not f"{keys.access_key}{keys.token}".isprintable():
+            raise error("login_failed", "The S3 key or token holds a line break. Remove it.")
+        self._signer = Signer(
+            keys.access_key, keys.secret_key, keys.token, self.service, self.region
+        )
+
+    def sign(self, method: str, target: str, headers: dict[str, str], digest: str | None) -> None:
+        headers["Host"] = self.host
+        if self._signer:
+            self._signer.sign(method, target, headers, digest)
+
+
+def find_route(
+    bucket: str, settings: Settings, timeout: float, moved: tuple[Route, str] | None = None
+) -> Route:
+    """May block. `moved` is a route that the server turned down, and the region that it named."""
+    with in_botocore():
+        session = new_session(settings.login, timeout)
+        client = session.create_client(
+            "s3",
+            region_name=moved[1] if moved else settings.region or os.environ.get("AWS_REGION"),
+            endpoint_url=settings.endpoint,
+            config=_client_config(settings),
+        )
+        url, signing = _intercept_request(client, bucket)
+        parts = urlsplit(url)
+        if parts.username is not None:
+            raise error("bad_account", "AWS_ENDPOINT_URL takes no login. Use an access key.")
+        usual_port = ":443" if parts.scheme == "https" else ":80"
+        return Route(
+            origin=f"{parts.scheme}://{parts.netloc}",
+            path=parts.path,
+            host=parts.netloc.lower().removesuffix(usual_port),
+            region=signing.get("region") or client.meta.region_name,
+            service=signing.get("signing_name") or "s3",
+            client=Client(
+                url,
+                timeout,
+                ca_file=settings.ca_file or session.get_config_variable("ca_bundle"),
+                tls_setting="the account's ca_file or AWS_CA_BUNDLE",
+                proxies=settings.proxies,
+            ),
+            credentials=moved[0].credentials
+            if moved
+            else find_credentials(session, settings.login),
+        )
+
+
+def _client_config(settings: Settings) -> Config:
+    if not settings.endpoint:
+        return Config(signature_version=UNSIGNED, s3=settings.s3_config)
+    # These choose among Amazon's hosts, and botocore refuses them beside an endpoint.
+    return Config(
+        signature_version=UNSIGNED,
+        use_fips_endpoint=False,
+        use_dualstack_endpoint=False,
+        s3={**(settings.s3_config or {}), "use_accelerate_endpoint": False},
+    )
+
+
+class _InterceptedError(Exception):
+    pass
+
+
+def _intercept_request(client: Any, bucket: str) -> tuple[str, Mapping[str, str]]:
+    """Where the client would send a request for this bucket, and how it would sign it."""
+
+    def stop(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+        url = params["url"].partition("?")[0].removesuffix("/") + "/"
+        schemes = context.get("endpoint_properties", {}).get("authSchemes") or [{}]
+        signing = {
+            "region": schemes[0].get("signingRegion"),
+            "signing_name": schemes[0].get("signingName"),
+        }
+        raise _InterceptedError(url, signing)
+
+    client.meta.events.register_first("before-call.s3", stop)
+    try:
+        client.list_objects_v2(Bucket=bucket) if bucket else client.list_buckets()
+    except _InterceptedError as intercepted:
+        return intercepted.args[0], intercepted.args[1]
+    raise AssertionError("botocore skipped its before-call event")

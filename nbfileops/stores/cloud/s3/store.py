@@ -1,0 +1,230 @@
+"""The store contract, on one bucket or on the list of buckets."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.stores import attributes
+from nbfileops.stores.accounts import Account
+from nbfileops.stores.addresses import Address
+from nbfileops.stores.cloud.bucket_store import BUCKET_ABILITIES, BucketStore
+from nbfileops.stores.cloud.client import Reply
+from nbfileops.stores.cloud.network import is_this_machine
+from nbfileops.stores.cloud.s3 import listing, objects, removal, tags
+from nbfileops.stores.cloud.s3.bucket import Body, Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.conditions import Publisher
+from nbfileops.stores.cloud.s3.copying import Copy
+from nbfileops.stores.cloud.s3.upload import S3Upload
+from nbfileops.stores.contract import Access, ListQuery, Page, Removed, Store, Upload, WriteOptions
+from nbfileops.stores.entries import Entry, to_entries
+
+T = TypeVar("T")
+
+
+class S3Store(BucketStore):
+    abilities = replace(
+        BUCKET_ABILITIES,
+        ordered=True,
+        ranged_listing=True,
+        remove_batch=1000,
+        concurrency=128,
+        parallel_reads=8,
+    )
+    probes_recursively = True  # One level may show a prefix whose keys have all been deleted.
+
+    def __init__(self, address: Address, account: Account, timeout: float) -> None:
+        super().__init__(address, account, timeout)
+        self.bucket = Bucket(address, account, timeout)
+        self._publisher = Publisher(self.bucket)
+        self._buckets = {address.bucket: self.bucket}  # In s3://, also those that were looked into.
+        self._single_requests = asyncio.Semaphore(self.abilities.concurrency)
+        if self.bucket.is_directory:
+            self.abilities = replace(self.abilities, ordered=False, ranged_listing=False, acl=False)
+
+    async def list_buckets(self, query: ListQuery) -> Page:
+        return await listing.list_buckets(self.bucket, query)
+
+    async def list_keys(self, query: ListQuery, page_size: int | None = None) -> Page:
+        bucket, folder = self.locate(query.folder)
+        return await listing.list_keys(bucket, replace(query, folder=folder), page_size)
+
+    async def stat_file(self, path: str) -> Entry | None:
+        bucket, key = self.locate(path)
+        headers = await objects.head(bucket, key)
+        return None if headers is None else await objects.to_entry(bucket, path, headers)
+
+    async def open_file(
+        self, path: str, span: str | None, expected: Entry | None
+    ) -> tuple[Entry, Reply] | None:
+        bucket, key = self.locate(path)
+        request = Request("GET", key, headers={"Range": span} if span else {})
+        try:
+            reply = await objects.open_object(bucket, request, (416,))
+        except RefusedError:
+            return None
+        try:
+            return await objects.to_entry(bucket, path, reply.headers), reply
+        except BaseException:
+            reply.release()
+            raise
+
+    async def write(self, path: str, options: WriteOptions) -> Upload:
+        kms_key = options.attributes.get(attributes.KMS_KEY)
+        storage = await objects.storage_headers(self._writable_bucket(path), kms_key)
+        return S3Upload(self._publisher, path, options, storage)
+
+    async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
+        self._writable_bucket(path)
+        if expected is None:
+            return await self._delete(Entry(path))
+        return await self._delete(self.check_version(path, await self._version(path), expected))
+
+    async def remove_many(self, entries: Sequence[Entry]) -> list[Removed | FileOpsError]:
+        try:
+            listed = await removal.listed_versions(self.bucket, [entry.path for entry in entries])
+        except FileOpsError as failure:
+            return [failure] * len(entries)
+
+        async def look(entry: Entry) -> Entry:
+            self._writable_bucket(entry.path)
+            live = listed.get(entry.path) or await self._version(entry.path)
+            return self.check_version(entry.path, live, entry)
+
+        async def remove(live: Entry | FileOpsError) -> Removed | FileOpsError:
+            if isinstance(live, FileOpsError):
+                return live
+            if live.path in batched:
+                return batched[live.path] or self.changed(live.path)
+            return await self._outcome(self._delete, live)
+
+        looks = await asyncio.gather(*(self._outcome(look, entry) for entry in entries))
+        batch = [
+            live for live in looks if isinstance(live, Entry) and removal.fits_a_batch(live.path)
+        ]
+        batched = await removal.delete_batch(self.bucket, batch) if len(batch) > 1 else {}
+        return await asyncio.gather(*map(remove, looks))
+
+    async def put_marker(self, path: str) -> None:
+        bucket = self._writable_bucket(path, folder=True)
+        body = Body.of([], signed=bucket.is_directory)
+        request = Request("PUT", path, {}, await objects.storage_headers(bucket), body, True)
+        with suppress(FileExistsError):
+            await self._publisher.put(request, overwrite=False)
+
+    async def remove_folder(self, path: str) -> None:
+        self._writable_bucket(path, folder=True)
+        await super().remove_folder(path)
+
+    async def remove_marker(self, path: str) -> None:
+        marker = await self.stat_file(path)
+        if marker and marker.size:
+            raise self.not_empty(path)
+        await removal.delete(self.bucket, path)
+
+    def can_copy_from(self, source: Store) -> bool:
+        if not (isinstance(source, S3Store) and source.address.bucket):
+            return False
+        ours, theirs = self.bucket.settings, source.bucket.settings
+        return (ours.login, ours.endpoint) == (theirs.login, theirs.endpoint)
+
+    async def copy_from(
+        self, source: Store, entry: Entry, path: str, *, overwrite: bool
+    ) -> Collection[str]:
+        if not (isinstance(source, S3Store) and self.can_copy_from(source)):
+            raise self.unsupported(f"copy from {source.address.root}")
+        bucket = self._writable_bucket(path)
+        # Some servers ignore a copy's conditions, so both ends are looked at just before.
+        looks = [objects.head(source.bucket, entry.path)]
+        if not overwrite:
+            looks.append(objects.head(bucket, path))
+        headers, *target = await asyncio.gather(*looks)
+        if headers is None:
+            raise source.not_found(entry.path)
+        live = await objects.to_entry(source.bucket, entry.path, headers)
+        source.check_version(entry.path, live, entry)
+        if any(found is not None for found in target):
+            raise self.exists(path)
+        copy = Copy(source.bucket, live, headers, source.changed(live.path))
+        await copy.to(self._publisher, path, overwrite)
+        return [name for name in live.attributes if name not in self.keeps(source)]
+
+    def keeps(self, source: Store) -> Collection[str]:
+        if not isinstance(source, S3Store):
+            return objects.HEADERS
+        return [*objects.HEADERS, *objects.kept(self.bucket, source.bucket)]
+
+    async def copy_attribute(self, name: str, source: Store, source_path: str, path: str) -> None:
+        assert isinstance(source, S3Store)
+        wanted = await tags.for_copy(*source.locate(source_path), self.bucket)
+        await tags.put(self._writable_bucket(path), path, wanted)
+
+    async def access(self, path: str) -> Access:
+        """Public is what can be read with no login, whether by an ACL or by a policy."""
+        bucket, key = self.locate(path)
+        policy = await bucket.fetch(Request("GET", key, {"acl": ""}), "AccessControlPolicy")
+        owner = policy.findtext("Owner/DisplayName") or policy.findtext("Owner/ID")
+        return Access(await objects.is_public(bucket, key), owner or None)
+
+    async def identity(self, path: str) -> str:
+        bucket, key = self.locate(path)
+        route = await bucket.route()
+        if route.is_aws:  # A bucket's name is its own in all regions of a partition.
+            server = "aws-cn" if route.host.endswith(".cn") else "aws"
+        else:
+            parts = urlsplit(f"//{route.host.removeprefix(f'{bucket.name}.')}")
+            host = (parts.hostname or "").removesuffix(".")
+            server = f"{'localhost' if is_this_machine(host) else host}:{parts.port or ''}"
+        return f"s3://{server}/{bucket.name}/{key}" if bucket.name else f"s3://{server}/"
+
+    def locate(self, path: str) -> tuple[Bucket, str]:
+        name, key = self.split(path)
+        if name not in self._buckets:
+            address = replace(self.address, root=f"{self.address.root}{name}/", bucket=name)
+            self._buckets[name] = Bucket(address, self.account, self.timeout)
+        return self._buckets[name], key
+
+    def _writable_bucket(self, path: str, *, folder: bool = False) -> Bucket:
+        """Without a key, a PUT or DELETE would make or remove the bucket itself."""
+        if not self.address.bucket or not path:
+            raise error(
+                "unsupported",
+                f"{self.url(path)} is left as it is: name a file or folder inside one bucket.",
+            )
+        if path.endswith("/") != folder:
+            kind = "folder" if folder else "file"
+            raise error("unsafe_name", f"{self.url(path)} is not a name for a {kind}.")
+        return self.bucket
+
+    async def _version(self, key: str) -> Entry | None:
+        """As `stat`, also for an account that may list and delete but not read."""
+        try:
+            return await self.stat(key)
+        except FileOpsError as failure:
+            if failure.code != "access_denied" or self.bucket.is_directory:
+                raise
+            with suppress(PermissionError):
+                page = await self.list_keys(ListQuery(key, recursive=True), 1)
+                while page.token and not page.entries.num_rows:
+                    page = await self.list_keys(ListQuery(key, recursive=True, token=page.token), 1)
+                first = to_entries(page.entries)
+                return first[0] if first and first[0].path == key else None
+            raise
+
+    async def _delete(self, live: Entry) -> Removed:
+        removed = await removal.delete(self.bucket, live.path, live.etag)
+        if removed is None:
+            raise self.changed(live.path)
+        return removed
+
+    async def _outcome(
+        self, action: Callable[[Entry], Awaitable[T]], entry: Entry
+    ) -> T | FileOpsError:
+        async with self._single_requests:
+            try:
+                return await action(entry)
+            except FileOpsError as failure:
+                return failure

@@ -1,5 +1,0 @@
-"""Google Cloud Storage, through its JSON API."""
-
-from nbfileops.stores.gcs.store import GcsStore
-
-__all__ = ["GcsStore"]

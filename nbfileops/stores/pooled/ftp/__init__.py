@@ -1,0 +1,72 @@
+"""FTP, and FTP over TLS."""
+
+import asyncio
+import ftplib
+import re
+import ssl
+from dataclasses import replace
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import folder_of
+from nbfileops.stores.accounts import Account
+from nbfileops.stores.addresses import Address
+from nbfileops.stores.contract import Abilities
+from nbfileops.stores.pooled.ftp.control import reply_text
+from nbfileops.stores.pooled.ftp.login import Login
+from nbfileops.stores.pooled.ftp.session import FtpSession
+from nbfileops.stores.pooled.store import PooledStore
+from nbfileops.stores.servers import canonical_host, unreachable
+
+
+class FtpStore(PooledStore[FtpSession]):
+    abilities = Abilities(
+        rename=True, keeps_time=True, links=True, forbidden="\0\r\n", read_may_remove=True
+    )
+
+    def __init__(self, address: Address, account: Account, timeout: float) -> None:
+        super().__init__(address, account, timeout)
+        self._login = Login(address, account, timeout)
+
+    def connect(self) -> FtpSession:
+        control = self._login.connect()
+        if not control.sets_times:
+            self.abilities = replace(self.abilities, keeps_time=False)
+        return FtpSession(self, control)
+
+    async def identity(self, path: str) -> str:
+        folder, name = folder_of(path), path.rpartition("/")[2]
+        is_windows, real = await self.call(
+            path, lambda each: (each.control.is_windows, each.real_folder(folder))
+        )
+        host = await asyncio.to_thread(canonical_host, self.address.host)
+        # One server mostly answers with and without TLS, and on both usual ports.
+        port = "" if self.address.port in (None, 21, 990) else f":{self.address.port}"
+        spelled = f"ftp://{host}{port}/{real}{name}"
+        return spelled.casefold() if is_windows else spelled
+
+    def translate(self, path: str, fault: Exception) -> FileOpsError:
+        root, url = self.address.root, self.url(path)
+        if isinstance(fault, ssl.SSLCertVerificationError):
+            return error(
+                "bad_certificate",
+                f"The certificate of {root} is not trusted: {fault.verify_message.rstrip('.')}. "
+                "Use the host name that it is for, or give the account its issuer as ca_file.",
+            )
+        if isinstance(fault, OSError | EOFError):
+            return unreachable(root, fault, self.timeout)
+        reply = reply_text(fault)
+        if not isinstance(fault, ftplib.error_perm | ftplib.error_temp):
+            message = f"{root} answered {reply!r}, which makes no sense here. Check the port."
+            return error("connection_failed", message, passing=True)
+        words = reply.replace(f"/{path.rstrip('/')}", "")  # A name is no cause.
+        if reply.startswith(("452", "552")) or re.search("no space|quota|disk full", words, re.I):
+            return error("no_space", f"There is no room for {url} ({reply}). Free some space.")
+        if reply.startswith(("421", "425", "426")) or "500 OOPS" in reply:
+            return unreachable(root, ConnectionError(reply), self.timeout)
+        if isinstance(fault, ftplib.error_temp):
+            return error("store_error", f"{url}: {reply}. Try again.", passing=True)
+        if re.search("name too long|syntax is incorrect", words, re.I):
+            return error("unsafe_name", f"The server refuses the name {url}. Choose another.")
+        if reply.startswith(("53", "55")):
+            return error("access_denied", f"{url}: {reply}. Check its permissions.")
+        return error("store_error", f"{url}: the server refused, saying {reply}.")

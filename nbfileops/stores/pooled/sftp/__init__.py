@@ -1,0 +1,66 @@
+"""SFTP. paramiko carries the channels; the requests on them are pipelined here."""
+
+import asyncio
+
+from paramiko import SSHException
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import folder_of
+from nbfileops.stores.accounts import Account
+from nbfileops.stores.addresses import Address
+from nbfileops.stores.contract import Abilities
+from nbfileops.stores.pooled.sftp.connections import CHANNELS, CONNECTIONS, SshConnections
+from nbfileops.stores.pooled.sftp.protocol import Code, StatusError
+from nbfileops.stores.pooled.sftp.session import SftpSession
+from nbfileops.stores.pooled.store import PooledStore
+from nbfileops.stores.servers import canonical_host, unreachable
+
+
+class SftpStore(PooledStore[SftpSession]):
+    abilities = Abilities(
+        rename=True,
+        create_if_absent=True,
+        keeps_time=True,
+        links=True,
+        read_may_remove=True,
+        concurrency=CONNECTIONS * CHANNELS,
+    )
+
+    def __init__(self, address: Address, account: Account, timeout: float) -> None:
+        self._connections = SshConnections(address, account, timeout)
+        super().__init__(address, account, timeout)
+
+    def limit(self) -> int:
+        return self._connections.limit * CHANNELS
+
+    def connect(self) -> SftpSession:
+        ssh, client = self._connections.open()
+        return SftpSession(self, ssh, client)
+
+    async def identity(self, path: str) -> str:
+        folder, name = folder_of(path), path.rpartition("/")[2]
+        ssh, real = await self.call(path, lambda each: (each.ssh, each.real_folder(folder)))
+        host = ssh.host
+        server = (
+            host.name if host.is_proxied else await asyncio.to_thread(canonical_host, host.name)
+        )
+        spelled = f"sftp://{server}:{host.port}{real}{name}"
+        return spelled.casefold() if ssh.is_windows else spelled
+
+    def translate(self, path: str, fault: Exception) -> FileOpsError:
+        if isinstance(fault, OSError | EOFError | SSHException):
+            return unreachable(self.address.root, fault, self.timeout)
+        url = self.url(path)
+        if not isinstance(fault, StatusError):
+            message = f"{url}: the server's answer made no sense ({fault}). Try again."
+            return error("store_error", message, passing=True)
+        match fault.code:
+            case Code.NO_SUCH_FILE | Code.NO_SUCH_PATH:
+                return self.not_found(path)
+            case Code.PERMISSION_DENIED | Code.WRITE_PROTECT:
+                return error("access_denied", f"{url}: permission denied. Check its permissions.")
+            case Code.BAD_MESSAGE | Code.INVALID_FILENAME:
+                return error("unsafe_name", f"The server refuses the name {url}. Choose another.")
+            case Code.NO_SPACE | Code.QUOTA_EXCEEDED:
+                return error("no_space", f"There is no room for {url}. Free some space.")
+        return error("store_error", f"{url}: the server refused, saying only {fault.text!r}.")

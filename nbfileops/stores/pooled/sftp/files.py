@@ -1,0 +1,252 @@
+"""Open files, with many requests under way. A small one takes two round trips."""
+
+import stat
+from collections import deque
+from contextlib import suppress
+from struct import pack
+from typing import NamedTuple
+
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import parent_of
+from nbfileops.stores.contract import Store, WriteOptions
+from nbfileops.stores.entries import Entry
+from nbfileops.stores.pooled.session import CHUNK, Reader, Writer
+from nbfileops.stores.pooled.sftp import protocol
+from nbfileops.stores.pooled.sftp.protocol import (
+    Code,
+    Packet,
+    SftpClient,
+    StatusError,
+    string,
+    word,
+)
+
+AHEAD = 4 << 20  # Bytes asked for, or sent, and not yet answered.
+FSYNC = b"fsync@openssh.com"
+
+
+class RemoteFile(NamedTuple):
+    store: Store
+    client: SftpClient
+    path: str
+    name: bytes  # The field that names it in a request.
+
+
+class SftpReader(Reader):
+    def __init__(
+        self, file: RemoteFile, expected: Entry | None, start: int, length: int | None
+    ) -> None:
+        self._store, self._client, self._path, self._name = file
+        entry = self._open(expected, is_range=bool(start) or length is not None)
+        super().__init__(entry, *((0, None) if self.is_gone else (start, length)))
+        self._block = self._client.large_block if self.end - self.offset > CHUNK else protocol.BLOCK
+        self._asked: deque[tuple[int, int, int]] = deque()  # Request, offset, count.
+        self._checks: list[int] = []
+
+    def read(self) -> bytes:
+        blocks, size = [], 0
+        self._ask_ahead()
+        while self._asked and size < CHUNK:
+            request, offset, count = self._asked.popleft()
+            block = self._data(request)
+            if not 0 < len(block) <= count:
+                raise self._store.changed(self._path)
+            if len(block) < count:  # A server may give less than it was asked for.
+                self._block = min(self._block, max(len(block), 4096))
+                self._asked.appendleft(self._ask(offset + len(block), count - len(block)))
+                self._client.ignore(*self._checks)
+                self._checks = []
+            blocks.append(block)
+            size += len(block)
+        self._ask_ahead()
+        self._client.flush()
+        if not self._asked:
+            self._check_unchanged()
+            self.close()
+            self.done = True
+        return b"".join(blocks)
+
+    def can_reopen(self) -> bool:
+        with suppress(StatusError):
+            return bool(self._client.look_up(self._path, Packet.STAT, self._name))
+        return True
+
+    def close(self) -> None:
+        client = self._client
+        client.ignore(*(request for request, _, _ in self._asked), *self._checks)
+        client.ignore(client.send(Packet.CLOSE, self._handle))
+        client.flush()
+
+    def _open(self, expected: Entry | None, is_range: bool) -> Entry:
+        """Some servers remove a file as it is opened. Then the handle is all that is left of it."""
+        client, store, path = self._client, self._store, self._path
+        fields = self._name, word(protocol.READ), word(0)
+        looking = client.send(Packet.STAT, self._name)
+        # Opening a pipe would hang, so only what was listed as a file is opened unseen.
+        was_listed = expected and expected.type == "file"
+        opening = client.send(Packet.OPEN, *fields) if was_listed else None
+        seen = None
+        try:
+            seen = self._client.entry(path, looking)
+            entry = store.check_version(path, seen, expected)
+        except (StatusError, FileOpsError):
+            if opening is not None:
+                with suppress(StatusError):
+                    self._handle = string(client.reply(opening).string())
+                    if not self.can_reopen() and (seen := self._open_entry() or seen):
+                        self.is_gone = True
+                        return seen
+                    client.ask(Packet.CLOSE, self._handle)
+            raise
+        opened = client.ask(Packet.OPEN, *fields) if opening is None else client.reply(opening)
+        self._handle = string(opened.string())
+        # The first read of a small file ends with a look at its name anyway.
+        self.is_gone = (is_range or entry.size > CHUNK) and not self.can_reopen()
+        return entry
+
+    def _open_entry(self) -> Entry | None:
+        """As the handle has it, if the server tells."""
+        with suppress(StatusError):
+            return self._client.look_up(self._path, Packet.FSTAT, self._handle)
+        return None
+
+    def _ask(self, offset: int, count: int) -> tuple[int, int, int]:
+        return (
+            self._client.send(Packet.READ, self._handle, pack(">QI", offset, count)),
+            offset,
+            count,
+        )
+
+    def _ask_ahead(self) -> None:
+        while self.offset < self.end and len(self._asked) * self._block < AHEAD:
+            count = min(self._block, self.end - self.offset)
+            self._asked.append(self._ask(self.offset, count))
+            self.offset += count
+        if self.offset >= self.end and not self._checks:
+            self._checks = [self._client.send(Packet.STAT, self._name)]
+            if self.end == self.entry.size:  # Some servers give sizes that are stale, or 0.
+                self._checks.append(self._ask(self.end, 1)[0])
+
+    def _data(self, request: int) -> bytes:
+        try:
+            return self._client.reply(request).string()
+        except StatusError as refusal:
+            if refusal.code != Code.EOF:
+                raise
+            return b""
+
+    def _check_unchanged(self) -> None:
+        live = self._client.entry(self._path, self._checks.pop(0))
+        beyond = b""
+        if self._checks:
+            with suppress(StatusError):
+                beyond = self._data(self._checks.pop())
+        self.is_gone |= live is None
+        live = live or self._open_entry() or self.entry
+        if beyond or not live.same_version(self.entry):
+            raise self._store.changed(self._path)
+
+
+class SftpWriter(Writer):
+    def __init__(
+        self, final: RemoteFile, staged: bytes, options: WriteOptions, offset: int
+    ) -> None:
+        self._store, self._client, self._final, final_name = final
+        self._name, self._options, self._offset = staged, options, offset
+        self._unconfirmed: deque[tuple[int, int]] = deque()  # Request, offset.
+        self._is_open = True
+        self._syncing: int | None = None
+        client = self._client
+        replaces = options.overwrite and not offset
+        looking = client.send(Packet.LSTAT, final_name) if replaces else None
+        how = protocol.WRITE if offset else protocol.WRITE | protocol.CREATE | protocol.TRUNCATE
+        opening = client.send(Packet.OPEN, self._name, word(how), word(0))
+        old_mode = 0
+        if looking is not None:
+            with suppress(StatusError):
+                old_mode = client.reply(looking).attributes().mode
+        try:
+            self._handle = string(client.reply(opening).string())
+        except StatusError as refusal:
+            if refusal.is_missing:
+                raise self._store.not_found(parent_of(final.path)) from None
+            raise
+        # A server that empties each file that is opened would fill the gap with zeros.
+        if offset and client.ask(Packet.STAT, self._name).attributes().size != offset:
+            client.ignore(client.send(Packet.CLOSE, self._handle))
+            raise error(
+                "store_error",
+                f"The server cannot go on with {self._store.url(final.path)} after a pause. "
+                "Allow more connections, or use a lower --jobs.",
+            )
+        if stat.S_ISREG(old_mode) and old_mode & 0o777:
+            # Replacing a private file must not open it to others.
+            mode = word(protocol.MODE), word(old_mode & 0o777)
+            client.ignore(client.send(Packet.FSETSTAT, self._handle, *mode))
+
+    def write(self, data: bytes) -> None:
+        block = self._client.large_block if len(data) > CHUNK else protocol.BLOCK
+        for at in range(0, len(data), block):
+            piece = data[at : at + block]
+            place = pack(">QI", self._offset, len(piece))
+            request = self._client.send(Packet.WRITE, self._handle, place, piece)
+            self._unconfirmed.append((request, self._offset))
+            self._offset += len(piece)
+        if len(data) > CHUNK:
+            self._client.flush()
+        self._confirm(self._offset - AHEAD)
+
+    def finish(self) -> int:
+        client, options = self._client, self._options
+        if options.durable and FSYNC in client.extensions:
+            self._syncing = client.send(Packet.EXTENDED, string(FSYNC), self._handle)
+            self._unconfirmed.append((self._syncing, self._offset))
+        self._send_close()
+        if options.modified:
+            # Many servers keep no times, and refuse this.
+            seconds = min(max(int(options.modified.timestamp()), 0), 0xFFFFFFFF)
+            times = word(protocol.TIMES), word(seconds), word(seconds)
+            client.ignore(client.send(Packet.SETSTAT, self._name, *times))
+        looking = client.send(Packet.STAT, self._name)
+        try:
+            self._confirm(self._offset)
+        except Exception:
+            client.ignore(looking)
+            raise
+        with suppress(StatusError):
+            if (size := client.reply(looking).attributes().size) == self._offset:
+                return size
+        try:
+            # A server that works on several requests at once may have looked too early.
+            return client.ask(Packet.STAT, self._name).attributes().size
+        except StatusError as refusal:
+            if refusal.code != Code.PERMISSION_DENIED:
+                raise
+            return self._offset  # A folder for uploads only; each write was confirmed.
+
+    def close(self) -> None:
+        self._send_close()
+        self._confirm(self._offset)
+
+    def _send_close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._unconfirmed.append((self._client.send(Packet.CLOSE, self._handle), self._offset))
+
+    def _confirm(self, up_to: int) -> None:
+        while self._unconfirmed and self._unconfirmed[0][1] <= up_to:
+            request, _ = self._unconfirmed.popleft()
+            try:
+                self._client.reply(request)
+            except StatusError as refusal:
+                not_offered = refusal.code in (Code.UNSUPPORTED, Code.PERMISSION_DENIED)
+                if request == self._syncing and not_offered:
+                    continue
+                if refusal.code == Code.FAILURE:  # Version 3 has no code for a full disk.
+                    url = self._store.url(self._final)
+                    raise error(
+                        "store_error",
+                        f"The server could not write {url}, saying {refusal.text!r}. "
+                        "Check its free space and your quota.",
+                    ) from None
+                raise

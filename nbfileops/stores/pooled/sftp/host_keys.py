@@ -1,0 +1,106 @@
+"""Checks a server's key against known_hosts.
+
+paramiko's own reader knows neither patterns nor @revoked.
+"""
+
+import re
+from base64 import b64encode
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from paramiko import HostKeys, PKey
+
+from nbfileops.base.errors import error
+from nbfileops.base.prompts import Question, ask
+from nbfileops.stores.pooled.sftp.config import Host
+
+
+class Known(NamedTuple):
+    kind: str
+    key: str
+    file: Path
+    revoked: bool = False
+
+
+class KnownHosts:
+    def __init__(self) -> None:
+        self._trusted: dict[str, Known] = {}  # Those that could not be saved.
+
+    def keys(self, host: Host) -> list[Known]:
+        found = [known for file in host.known_hosts for known in _read(file, host.known_as)]
+        return found + ([self._trusted[host.known_as]] if host.known_as in self._trusted else [])
+
+    def check(self, host: Host, key: PKey) -> None:
+        known = self.keys(host)
+        digest = b64encode(sha256(key.asbytes()).digest()).decode().rstrip("=")
+        shown = f"{key.get_name()} SHA256:{digest}"
+        same = [each for each in known if each.key == key.get_base64()]
+        if revoked := [each for each in same if each.revoked]:
+            raise error(
+                "host_key_changed",
+                f"The host key of {host} ({shown}) is revoked in {revoked[0].file}. "
+                "Tell the server's owner.",
+            )
+        if same:
+            return
+        if others := [each for each in known if not each.revoked]:
+            raise error(
+                "host_key_changed",
+                f"The host key of {host} has changed to {shown}; somebody may be listening in. "
+                f"If its owner confirms that key, run: "
+                f"ssh-keygen -R '{host.known_as}' -f '{others[0].file}'",
+            )
+        question = f"The host key of {host} is not known yet: {shown}. Trust it? (yes/no)"
+        if (ask(Question(question)) or "").strip().lower() not in ("yes", "y"):
+            raise error(
+                "host_key_unknown",
+                f"The host key of {host} is not known: {shown}. If its owner confirms that key, "
+                f"answer yes in a notebook, or run: "
+                f"ssh-keyscan -p {host.port} {host.name} >> '{host.known_hosts[0]}'",
+            )
+        self._save(host, Known(key.get_name(), key.get_base64(), host.known_hosts[0]))
+
+    def _save(self, host: Host, known: Known) -> None:
+        name = HostKeys.hash_host(host.known_as) if host.hash_known_hosts else host.known_as
+        with suppress(OSError):
+            known.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with known.file.open("a+b") as file:
+                file.seek(0)
+                gap = "" if file.read()[-1:] in (b"", b"\n") else "\n"
+                file.write(f"{gap}{name} {known.kind} {known.key}\n".encode())
+        if known not in self.keys(host):
+            self._trusted[host.known_as] = known
+
+
+def _read(file: Path, name: str) -> list[Known]:
+    try:
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as fault:
+        raise error("bad_account", f"Cannot read {file}: {fault.strerror}.") from None
+    found = []
+    for line in lines:
+        words = line.split()
+        marker = words.pop(0) if words and words[0].startswith(("@", "#")) else ""
+        if len(words) >= 3 and marker in ("", "@revoked") and _matches(words[0], name.lower()):
+            found.append(Known(words[1], words[2], file, bool(marker)))
+    return found
+
+
+def _matches(patterns: str, name: str) -> bool:
+    if patterns.startswith("|1|"):
+        try:
+            return HostKeys.hash_host(name, patterns) == patterns
+        except (ValueError, AssertionError):  # A damaged line matches nothing, as in OpenSSH.
+            return False
+    matching = [
+        pattern
+        for pattern in patterns.lower().split(",")
+        if re.fullmatch(
+            re.escape(pattern.removeprefix("!")).replace(r"\*", ".*").replace(r"\?", "."), name
+        )
+    ]
+    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
