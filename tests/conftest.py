@@ -127,4 +127,4 @@ def fresh_state():
     FileOps.clear_instance()
     FileOps.instance().retry_interval = 0.01
     yield
-    accounts._added.clear()
+    accounts._added.clear()  # noqa: SLF001  The public calls would read a test's bad accounts file.

@@ -113,6 +113,6 @@ def test_the_base_install_runs_the_main_magics(form, checkout, tmp_path):
     terminal = (venv / "bin/ipython", "--simple-prompt", "--no-banner", "--no-confirm-exit")
     shown = run(*terminal, input=SESSION, cwd=work)
     assert "RESULT a.csv new moved" in shown
-    assert "pip install s3fs" in shown
+    assert 'pip install ".[s3]"' in shown
     assert "Traceback" not in shown
     assert (work / "out/a.csv").read_text() == "x"

@@ -4,12 +4,38 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from nbfileops.base.secrets import redact
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# fmt: off
+Code = Literal[
+    # What was typed or configured
+    "bad_option", "bad_pattern", "bad_location", "bad_input", "bad_account", "bad_checkpoint",
+    "missing_library", "ambiguous", "needs_confirmation", "read_only", "unfinished_row",
+    "too_large",
+    # Reaching a server
+    "connection_failed", "timeout", "login_failed", "access_denied", "bad_certificate",
+    "host_key_unknown", "host_key_changed", "standby", "safe_mode", "no_space", "unsupported",
+    "store_error",
+    # Files and folders
+    "source_not_found", "folder_not_found", "bucket_not_found", "source_changed", "archived",
+    "file_in_use", "not_a_file", "not_a_folder", "is_link", "unsafe_name", "target_exists",
+    "target_not_empty", "target_newer", "folder_not_empty", "folder_incomplete",
+    # Plans that contradict themselves
+    "same_file", "inside_source", "collision", "cycle",
+    # Work that did not finish
+    "verification_failed", "decryption_failed", "parse_failed", "outcome_unknown", "cancelled",
+    "callback_failed", "worker_failed", "failed",
+]
+# fmt: on
+Codes = tuple[Code, ...]
+
+MISSING: Codes = ("source_not_found", "folder_not_found")
+NOT_THERE: Codes = (*MISSING, "not_a_folder")
 
 
 class FileOpsError(Exception):
@@ -19,12 +45,16 @@ class FileOpsError(Exception):
     may help. Make one with `error()`.
     """
 
-    def __init__(self, code: str, message: str, passing: bool = False) -> None:
+    def __init__(self, code: Code, message: str, passing: bool = False) -> None:
         Exception.__init__(self, message)
-        self.code = code
+        self.code: Code = code
         self.message = message
         self.passing = passing
         self.result: pd.DataFrame | None = None
+
+    def has_code(self, *codes: Code) -> bool:
+        """Unlike `code in (...)`, this lets mypy find a misspelt code."""
+        return self.code in codes
 
     def __str__(self) -> str:
         return self.message
@@ -69,7 +99,7 @@ class MissingLibraryError(FileOpsError, ImportError):
     pass
 
 
-_TYPES: dict[str, type[FileOpsError]] = {
+_TYPES: dict[Code, type[FileOpsError]] = {
     "source_not_found": NotFoundError,
     "folder_not_found": NotFoundError,
     "bucket_not_found": NotFoundError,
@@ -91,7 +121,7 @@ _TYPES: dict[str, type[FileOpsError]] = {
 }
 
 
-def error(code: str, message: str, *, passing: bool = False) -> FileOpsError:
+def error(code: Code, message: str, *, passing: bool = False) -> FileOpsError:
     """Raise it `from None` where the cause may hold a secret."""
     return _TYPES.get(code, FileOpsError)(code, redact(message), passing)
 
@@ -102,12 +132,15 @@ def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
     return f" Did you mean {prefix}{close[0]}?" if close else ""
 
 
-def require(module: str, purpose: str, packages: str) -> ModuleType:
-    """Import an optional library, or say what to install."""
+def require(module: str, purpose: str, extra: str) -> ModuleType:
+    """Import an optional library, or name the extra that installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as missing:
-        raise error(
-            "missing_library",
-            f"{purpose} needs the module {missing.name}. Run: pip install {packages}",
-        ) from None
+        raise missing_library(purpose, missing.name, extra) from None
+
+
+def missing_library(purpose: str, module: str | None, extra: str) -> FileOpsError:
+    # Not by our name: on PyPI that would fetch a stranger's package.
+    cure = f'In your clone of nbfileops, run: pip install ".[{extra}]"'
+    return error("missing_library", f"{purpose} needs the module {module}. {cure}")

@@ -120,7 +120,7 @@ def test_a_missing_library_is_named(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("nbfileops.stores.pooled.sftp")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "paramiko", None)
-    with pytest.raises(ImportError, match="pip install paramiko"):
+    with pytest.raises(ImportError, match=r'paramiko.* pip install "\.\[sftp\]"'):
         nbfileops.browse("sftp://127.0.0.1:2/")
 
 

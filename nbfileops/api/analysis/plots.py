@@ -18,7 +18,7 @@ LONGEST_LABEL = 44
 
 def plot(usage: pd.DataFrame, top: int, ax: "Axes | None") -> "Axes":
     top = converted("top", whole_number(1), top)
-    pyplot = require("matplotlib.pyplot", "df.files.plot", "matplotlib")
+    pyplot = require("matplotlib.pyplot", "df.files.plot", "plot")
     subject = str(usage.index.name).replace("_", " ")
     labels = [_shortened(str(label)) for label in usage.index]
     files, sizes = usage["files"].tolist(), usage["bytes"].tolist()

@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.api.frames import pass_through, to_frame
 from nbfileops.api.inputs.gather import Inputs, Locations, gather, make_resolver
 from nbfileops.api.options.common import IF_EMPTY, CommonOptions
 from nbfileops.api.options.definitions import SWITCH, choice, option, takes, text
 from nbfileops.api.output.foreground import conclude, execute, make_run
-from nbfileops.api.output.frames import pass_through, to_frame
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.tasks import each
 from nbfileops.core import results
@@ -109,7 +109,7 @@ class _Listing:
         except FileOpsError as fault:
             if self._options.if_empty == "ignore" and is_absent(fault):
                 return []
-            if run.on_error == "stop" or fault.code in ("bad_pattern", "too_large"):
+            if run.on_error == "stop" or fault.has_code("bad_pattern", "too_large"):
                 raise
             failures.append((source.location, fault))
         if failures:

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nbfileops.api.frames import pass_through, to_frame
 from nbfileops.api.inputs.gather import Locations, gather, make_resolver, one_location
 from nbfileops.api.options.definitions import SIZE, flag, setting, takes
 from nbfileops.api.options.quantities import counted
 from nbfileops.api.options.read import ReadOptions
 from nbfileops.api.output.foreground import execute, make_run, print_notices, remember
-from nbfileops.api.output.frames import pass_through, to_frame
 from nbfileops.api.polling.checkpoints import hand_over, open_checkpoint
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.prompts import ASKER

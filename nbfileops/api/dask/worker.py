@@ -56,7 +56,7 @@ def with_instructions(steps: Sequence[Step]) -> list[Step]:
 
 def event(name: str, client: object = None) -> Any:
     """A flag that the scheduler keeps."""
-    return require("distributed", "--on", "'dask[distributed]'").Event(name, client=client)
+    return require("distributed", "--on", "dask").Event(name, client=client)
 
 
 def pack(steps: list[Step], stores: Mapping[Store, StoreAccess]) -> bytes:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from nbfileops.api.demo import data as demo_data
 from nbfileops.api.options import quantities
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import FileOpsError, error, missing_library
 from nbfileops.stores.accounts import add_account, remove_account
 from nbfileops.stores.registry import store_class
 
@@ -42,10 +42,7 @@ def demo() -> "Demo":
     global _current
     store_class("s3")
     if missing := next((module for module in _SERVER_NEEDS if not find_spec(module)), None):
-        raise error(
-            "missing_library",
-            f'The demo needs the module {missing}. Run: pip install "moto[s3]" flask flask-cors',
-        )
+        raise missing_library("The demo", missing, "lab")
     if _current:
         _current.stop()
     _current = Demo()
@@ -147,7 +144,7 @@ class Demo:
         raise error(
             "store_error",
             f"The demo's S3 server did not start: {last.decode(errors='replace')}. "
-            'Run: pip install --upgrade "moto[s3]" flask flask-cors',
+            'In your clone of nbfileops, run: pip install ".[lab]"',
         )
 
     def _drop_order_file(self, age: float) -> None:

@@ -10,13 +10,13 @@ from functools import cached_property
 import pandas as pd
 
 from nbfileops.api.dask.cluster import Cluster
+from nbfileops.api.frames import pass_through, to_frame
 from nbfileops.api.inputs.gather import Inputs, gather, make_resolver
 from nbfileops.api.operations.targets import Targets, refuse_unless_folder
 from nbfileops.api.options.operate import OperationOptions
 from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.api.options.settings import settings
 from nbfileops.api.output.foreground import make_run
-from nbfileops.api.output.frames import pass_through, to_frame
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.files.decryption import load_key
 from nbfileops.core.listing.sources import Row

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfileops.api.frames import pass_through, to_frame
 from nbfileops.api.inputs.gather import gather, make_resolver
 from nbfileops.api.options.poll import Callback, PollOptions
 from nbfileops.api.options.quantities import counted
 from nbfileops.api.options.settings import settings
 from nbfileops.api.output.foreground import make_run
-from nbfileops.api.output.frames import pass_through, to_frame
 from nbfileops.api.output.live_view import Content
 from nbfileops.api.output.poll_history import History
 from nbfileops.api.polling.checkpoints import hand_over, open_checkpoint

@@ -29,8 +29,8 @@ FILE_NOTICES = 5
 
 def ends_read(fault: FileOpsError, run: Run) -> bool:
     """Whether a file's failure stops the other files too."""
-    fatal = ("too_large", "bad_pattern", "missing_library", "cancelled")
-    return run.on_error == "stop" or fault.code in fatal
+    is_fatal = fault.has_code("too_large", "bad_pattern", "missing_library", "cancelled")
+    return is_fatal or run.on_error == "stop"
 
 
 class Loader:

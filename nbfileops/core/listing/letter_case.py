@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nbfileops.base.errors import FileOpsError
+from nbfileops.base.errors import Codes, FileOpsError
 from nbfileops.base.unicode_forms import composed
 from nbfileops.core.listing.patterns import Pattern, Token, escape_regex
 from nbfileops.core.listing.selection import Selection
@@ -11,7 +11,7 @@ from nbfileops.core.listing.walk import Walk
 from nbfileops.core.run import Progress, Run
 from nbfileops.stores.locations import Location
 
-_UNLISTABLE = ("folder_not_found", "not_a_folder", "access_denied", "unsafe_name")
+_UNLISTABLE: Codes = ("folder_not_found", "not_a_folder", "access_denied", "unsafe_name")
 
 
 async def folders_in_any_case(reading: Reading, run: Run) -> list[Location]:
@@ -33,7 +33,7 @@ async def _named(parent: Location, name: str, run: Run) -> list[Location]:
     try:
         found = await Walk(parent, selection, run, _in_any_case(composed(name))).found()
     except FileOpsError as fault:
-        if fault.code not in _UNLISTABLE:
+        if not fault.has_code(*_UNLISTABLE):
             raise
         return [typed]
     if unlisted := dict(found.failures).get(parent.path):

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import MISSING, FileOpsError, error
 from nbfileops.base.unicode_forms import composed, has_other_forms
 from nbfileops.core.listing.lookup import stat, stored_names
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.locations import Location
-
-MISSING = ("source_not_found", "folder_not_found")
 
 
 async def as_stored(
@@ -54,7 +52,7 @@ async def lookalike_of(location: Location, run: Run) -> Location | None:
 
 async def explained(failure: FileOpsError, location: Location, run: Run) -> FileOpsError:
     """The failure, naming the look-alike of a missing location if there is one."""
-    other = await lookalike_of(location, run) if failure.code in MISSING else None
+    other = await lookalike_of(location, run) if failure.has_code(*MISSING) else None
     if other is None:
         return failure
     return error(
@@ -66,7 +64,7 @@ async def explained(failure: FileOpsError, location: Location, run: Run) -> File
 
 def is_absent(failure: FileOpsError) -> bool:
     """Whether nothing is there, not even a look-alike."""
-    return failure.code in MISSING and _HINT not in failure.message
+    return failure.has_code(*MISSING) and _HINT not in failure.message
 
 
 _HINT = "which looks the same in another Unicode form"

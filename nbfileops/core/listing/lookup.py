@@ -8,14 +8,14 @@ from os.path import commonprefix
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.base.errors import FileOpsError
+from nbfileops.base.errors import NOT_THERE, FileOpsError
 from nbfileops.base.paths import folder_of, name_of, parent_of
 from nbfileops.base.tasks import each
 from nbfileops.base.unicode_forms import composed, forms
 from nbfileops.core.listing.found import Found
 from nbfileops.core.listing.patterns import ANYTHING, STAR, Pattern
 from nbfileops.core.listing.selection import Selection
-from nbfileops.core.listing.walk import NOT_THERE, Walk
+from nbfileops.core.listing.walk import Walk
 from nbfileops.core.run import Progress, Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import TEXT, Entry, to_entries
@@ -90,7 +90,7 @@ async def children(folder: Location, run: Run, limit: int | None = None) -> list
     try:
         found = await Walk(folder, replace(_EVERYTHING, limit=limit), _internal(run)).found()
     except FileOpsError as fault:
-        if fault.code not in NOT_THERE:
+        if not fault.has_code(*NOT_THERE):
             raise
         return []
     return found.to_entries()
@@ -149,9 +149,9 @@ class _Lookup:
         except _TooLongError:
             return False
         except FileOpsError as fault:
-            if fault.code in ("access_denied", "unsafe_name", "too_large"):
+            if fault.has_code("access_denied", "unsafe_name", "too_large"):
                 return False
-            if fault.code not in NOT_THERE:
+            if not fault.has_code(*NOT_THERE):
                 self.seen.update(dict.fromkeys(paths, fault))
             return True
         if found.entries.num_rows:

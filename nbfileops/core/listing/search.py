@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import NOT_THERE, FileOpsError, error
 from nbfileops.core.listing.found import Found, OnBatch
 from nbfileops.core.listing.letter_case import folders_in_any_case
 from nbfileops.core.listing.lookalikes import explained, lookalike_of
@@ -14,7 +14,7 @@ from nbfileops.core.listing.lookup import stat
 from nbfileops.core.listing.patterns import Pattern
 from nbfileops.core.listing.selection import RowMatcher, Selection
 from nbfileops.core.listing.sources import Reading, Source
-from nbfileops.core.listing.walk import NOT_THERE, Walk
+from nbfileops.core.listing.walk import Walk
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry, text, to_batch
 from nbfileops.stores.locations import Location
@@ -161,7 +161,7 @@ async def _readings(
             try:
                 matches.append(await walk.found())
             except FileOpsError as fault:
-                if fault.code not in NOT_THERE and not (matches and fault.code == "unsafe_name"):
+                if not fault.has_code(*NOT_THERE) and not (matches and fault.code == "unsafe_name"):
                     raise
                 missing = missing or fault
                 if folder == reading.location and (other := await lookalike_of(folder, run)):
@@ -199,7 +199,7 @@ async def _exists(location: Location, run: Run) -> bool:
             if await stat(location.at(path), run):
                 return True
         except FileOpsError as fault:
-            if fault.code not in ("unsafe_name", "access_denied"):
+            if not fault.has_code("unsafe_name", "access_denied"):
                 raise
     return False
 
@@ -216,7 +216,7 @@ async def _contents_if_folder(
     except FileOpsError as fault:
         await asyncio.wait([file])
         is_file = not file.exception() and file.result() is not None
-        if fault.code in NOT_THERE or (is_file and _is_denied(fault)):
+        if fault.has_code(*NOT_THERE) or (is_file and _is_denied(fault)):
             return []
         raise
 

@@ -26,7 +26,6 @@ MOST_RANGES = 64
 SPARE_CUTS = 96  # A walk may cut its keys into ranges so often, plus CUTS_A_PAGE a full page.
 CUTS_A_PAGE = 0.8
 SAMPLE = 64  # Keys of a page from which cuts are guessed.
-NOT_THERE = ("source_not_found", "folder_not_found", "not_a_folder")
 
 
 class Walk:
@@ -105,7 +104,7 @@ class Walk:
         try:
             await self._take_page(scan, await self._fetch(scan))
         except FileOpsError as fault:
-            gone = fault.code in ("folder_not_found", "not_a_folder")
+            gone = fault.has_code("folder_not_found", "not_a_folder")
             if gone and scan.folder != self._folder.path:
                 return  # Removed since its parent was listed.
             if gone or not self._pages or fault.code == "too_large":

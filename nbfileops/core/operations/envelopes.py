@@ -1,6 +1,6 @@
 """Keeps an encrypted S3 object and its `KEY.instruction` file together."""
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import Codes, FileOpsError, error
 from nbfileops.base.tasks import each
 from nbfileops.core.files.decryption import INSTRUCTION, envelope_of
 from nbfileops.core.listing.lookup import look_up_all
@@ -11,7 +11,7 @@ from nbfileops.stores.entries import Entry
 
 AT_ONCE = 32
 SHORTEST_CIPHERTEXT = 16
-UNSEEN = ("access_denied", "unsafe_name")  # How a missing key may be answered for.
+UNSEEN: Codes = ("access_denied", "unsafe_name")  # How a missing key may be answered for.
 
 
 async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
@@ -38,7 +38,7 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
         found = own.entry if own else seen.get(step.store, {}).get(path)
         if isinstance(found, Entry) and found.type == "file":
             suspects.append((step, own or Step(step.store, found, step.relative + INSTRUCTION)))
-        elif isinstance(found, FileOpsError) and step.pending and found.code not in UNSEEN:
+        elif isinstance(found, FileOpsError) and step.pending and not found.has_code(*UNSEEN):
             step.fail(found)
 
     async def join(pair: tuple[Step, Step]) -> None:

@@ -69,7 +69,7 @@ def _with_doubled_quotes(field: re.Match[str]) -> str:
 
 
 def _delimiter(lines: list[str], parsed: ParsedFile) -> str:
-    clevercsv = require("clevercsv", "Reading CSV", "clevercsv")
+    clevercsv = require("clevercsv", "Reading CSV", "read")
     # What quotes hold says nothing of the delimiter, and a long text would fill the sample.
     rows = _QUOTED.sub('"x"', "".join(lines).replace("\0", "")).split("\n")
     sample = "\n".join(rows[:SAMPLE_LINES])[:SAMPLE_SIZE]

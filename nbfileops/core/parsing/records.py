@@ -128,7 +128,7 @@ def _rows_from_pandas(document: dict[str, Any]) -> list[Any] | None:
 
 def read_xml(file: IO[bytes], parsed: ParsedFile) -> None:
     """The records are the root's children, or every element that --records names."""
-    etree = require("lxml.etree", "Reading XML", "lxml")
+    etree = require("lxml.etree", "Reading XML", "read")
     options = parsed.options
     elements = etree.iterparse(
         file,

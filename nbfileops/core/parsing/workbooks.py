@@ -20,7 +20,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
 
 
 def read_workbook(file: IO[bytes], parsed: ParsedFile) -> None:
-    openpyxl = require("openpyxl", "Reading a workbook", "openpyxl")
+    openpyxl = require("openpyxl", "Reading a workbook", "read")
     if not zipfile.is_zipfile(file):
         raise parsed.refusal(
             "it is no .xlsx workbook, or it has a password. Save it as .xlsx without one, "

@@ -11,13 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.base.errors import FileOpsError
+from nbfileops.base.errors import NOT_THERE, FileOpsError
 from nbfileops.base.tasks import each
 from nbfileops.base.unicode_forms import forms
 from nbfileops.core.listing.patterns import Pattern, escape
 from nbfileops.core.listing.search import search
 from nbfileops.core.listing.selection import Selection
-from nbfileops.core.listing.walk import NOT_THERE
 from nbfileops.core.polling.versions import Mask
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import EPOCH, Entry
@@ -148,7 +147,7 @@ class DoneFiles:
         try:
             found = await search(folder, selection, self._run, pattern=Pattern.parse(glob))
         except FileOpsError as failure:
-            if failure.code not in NOT_THERE:
+            if not failure.has_code(*NOT_THERE):
                 raise
             return []
         return [entry for entry in found.to_entries() if entry.type != "folder"]

@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.base.errors import FileOpsError
+from nbfileops.base.errors import MISSING, FileOpsError
 from nbfileops.base.tasks import each
 from nbfileops.core.listing.found import sorted_by_path
-from nbfileops.core.listing.lookalikes import MISSING
 from nbfileops.core.polling.absence import Absence
 from nbfileops.core.polling.checkpoints import Checkpoint
 from nbfileops.core.polling.clock import Clock
@@ -140,7 +139,7 @@ class Readiness:
         try:
             return await self._clock.within_time(check)
         except FileOpsError as failure:
-            if failure.code in MISSING:
+            if failure.has_code(*MISSING):
                 return None  # The next look waits for the folder.
             if self._run.on_error == "stop":
                 raise

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import MISSING, Codes, FileOpsError, error
 from nbfileops.base.tasks import each
 from nbfileops.base.unicode_forms import composed
 from nbfileops.core import results
 from nbfileops.core.listing.found import Found, sorted_by_path
-from nbfileops.core.listing.lookalikes import MISSING, is_absent
+from nbfileops.core.listing.lookalikes import is_absent
 from nbfileops.core.listing.patterns import STAR, Pattern
 from nbfileops.core.listing.search import find, for_row
 from nbfileops.core.listing.selection import Matcher, Selection
@@ -32,9 +32,9 @@ SEEN = pa.schema(
 )
 Failure = tuple[Location, FileOpsError]
 
-USER_ERRORS = ("bad_pattern", "too_large")  # Raised whatever --on-error says.
+USER_ERRORS: Codes = ("bad_pattern", "too_large")  # Raised whatever --on-error says.
 # Asking again cannot help, and may lock an account.
-PERMANENT = (
+PERMANENT: Codes = (
     *("bucket_not_found", "login_failed", "bad_account", "missing_library"),
     *("host_key_unknown", "host_key_changed", "bad_certificate"),
 )
@@ -98,9 +98,9 @@ class Scanner:
         try:
             scan = await self._list()
         except FileOpsError as failure:
-            if self._run.on_error == "stop" or failure.code in USER_ERRORS:
+            if self._run.on_error == "stop" or failure.has_code(*USER_ERRORS):
                 raise
-            self.given_up = failure.code in PERMANENT
+            self.given_up = failure.has_code(*PERMANENT)
             scan = Scan(failures=[(self.source.location, failure)], failed=True)
         self.answered = True
         return scan
@@ -171,7 +171,7 @@ class Scanner:
         try:
             parts = await find(self.source, self._selection, self._run)
         except FileOpsError as failure:
-            if failure.code not in MISSING:
+            if not failure.has_code(*MISSING):
                 raise
             self.missing = await self._what_is_missing(failure)
             return []
@@ -206,7 +206,7 @@ class Scanner:
             try:
                 target = await self._run.retrying(lambda: store.stat(link.path, follow_links=True))
             except FileOpsError as failure:
-                if failure.passing or failure.code in PERMANENT:
+                if failure.passing or failure.has_code(*PERMANENT):
                     raise
                 target = None
             self._run.pages += 1

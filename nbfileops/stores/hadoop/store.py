@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import NOT_THERE, FileOpsError, error
 from nbfileops.base.paths import parent_of
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
@@ -26,7 +26,6 @@ from nbfileops.stores.servers import STRANDED, make_entry
 from nbfileops.stores.staging import staged_path
 
 BUFFERED = 1 << 20  # What an upload collects before it sends.
-_ABSENT = ("source_not_found", "folder_not_found", "not_a_folder")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +116,7 @@ class HadoopStore(Store):
         try:
             return await self.ask_status(path)
         except FileOpsError as fault:
-            if fault.code not in _ABSENT:
+            if not fault.has_code(*NOT_THERE):
                 raise
             return None
 
@@ -155,7 +154,7 @@ class HadoopStore(Store):
                         else:
                             last += data  # Held back until the version is sure.
             except FileOpsError as fault:
-                if fault.code not in ("timeout", "source_changed"):
+                if not fault.has_code("timeout", "source_changed"):
                     await check_unchanged(all_came=False)  # A replaced file has lost its blocks.
                 raise
             await check_unchanged(all_came=offset == max(start, end))
@@ -206,7 +205,7 @@ class HadoopStore(Store):
         try:
             await self.ask_rename(source, target, overwrite)
         except FileOpsError as refusal:
-            if refusal.passing or refusal.code not in (*_ABSENT, "target_exists", "store_error"):
+            if refusal.passing or not refusal.has_code(*NOT_THERE, "target_exists", "store_error"):
                 raise
             if STRANDED in refusal.message:  # No cause matters more than where the old file is.
                 raise
@@ -275,7 +274,7 @@ class _HadoopUpload(Upload):
         try:
             await self._sink.write(data)
         except FileOpsError as refusal:
-            if refusal.code in _ABSENT:
+            if refusal.has_code(*NOT_THERE):
                 await self._store.folder_status(parent_of(self._path))
             raise
         return self._sink

@@ -111,7 +111,7 @@ class PooledStore(BlockingStore, Generic[S]):
             except FileOpsError as fault:
                 is_in_place = replacements and await self._recover(replacements[-1])
                 # Without its source, the file that is in place is the work of another program.
-                if not is_in_place or fault.code in ("source_not_found", "target_exists"):
+                if not is_in_place or fault.has_code("source_not_found", "target_exists"):
                     raise
 
         task = asyncio.create_task(publish())

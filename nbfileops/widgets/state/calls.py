@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nbfileops.api.background.job import Job
+from nbfileops.api.commands import operate
 from nbfileops.api.options.quoting import Variable, magic_line
 from nbfileops.base.errors import error
 from nbfileops.stores.locations import NO_ACCOUNT, Location
@@ -77,7 +78,7 @@ class Call:
         given = [self.sources, self.target.url] if self.target else [self.sources]
         options = self.options | self._target_login
         always = {"background": True, "quiet": True, "on_error": "report"}
-        job: Job = getattr(operations, self.verb)(*given, **options, **always, **more)
+        job: Job = getattr(operate, self.verb)(*given, **options, **always, **more)
         return job
 
     def line(self, **more: Any) -> str:

@@ -68,7 +68,7 @@ def preview(file: Location, size: int) -> Preview:
             code = magic_line("fread", file.url, rows=ROWS, **naming(file))
             return Preview(code, f"First {ROWS} rows" if len(table) >= ROWS else "", table=table)
         except FileOpsError as fault:
-            if fault.code not in ("parse_failed", "missing_library"):
+            if not fault.has_code("parse_failed", "missing_library", "too_large"):
                 raise
             trouble = fault.message
     with open_file(file.url, **reach) as stream:

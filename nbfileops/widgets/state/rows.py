@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbfileops.api.output.frames import to_frame
+from nbfileops.api.frames import to_frame
 from nbfileops.core.results import LISTING
 from nbfileops.stores.entries import TEXT, text
 

@@ -43,7 +43,7 @@ class Target:
             return message(browser.notice, "bad")
         if not self.is_ready:
             return message("The target is a folder, not a pattern.", "warn")
-        is_new = browser.error and browser.error.code in ("source_not_found", "folder_not_found")
+        is_new = browser.error and browser.error.has_code("source_not_found", "folder_not_found")
         folder = browser.query.source.location.as_folder()
         return cut(f"Into {'the new folder ' if is_new else ''}{folder}", "nbf-why")
 

@@ -48,9 +48,7 @@ def test_the_rows_are_those_of_a_run_here(client, minio, s3, shell):
 def test_workers_use_their_own_credentials(client, minio, monkeypatch):
     minio.fill("a")
     sent, pack = [], worker.pack
-    monkeypatch.setattr(
-        cluster_worker, "pack", lambda *given: sent.append(pack(*given)) or sent[-1]
-    )
+    monkeypatch.setattr(worker, "pack", lambda *given: sent.append(pack(*given)) or sent[-1])
     with refused("login_failed", minio):
         move(minio.url + "a", minio.url + "b", on=client)
     client.run(nbfileops.add_account, "minio", minio.rig.url, **minio.rig.settings)

@@ -80,7 +80,7 @@ def test_a_second_call_starts_afresh_whatever_the_users_settings(demo, monkeypat
     monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "true")
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
     monkeypatch.delenv("NO_PROXY")
-    before, server = (dict(os.environ), os.getcwd()), psutil.Process(demo._server.pid)
+    before, server = (dict(os.environ), os.getcwd()), psutil.Process(demo._server.pid)  # noqa: SLF001
     assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
     (demo.folder / "scratch/mine").touch()
     second = nbfileops.demo()
@@ -119,5 +119,5 @@ def test_it_ends_with_a_killed_kernel():
 
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "flask", None)
-    with pytest.raises(ImportError, match=r"module flask\. Run: pip install"):
+    with pytest.raises(ImportError, match=r'module flask\. .* pip install "\.\[lab\]"'):
         nbfileops.demo()

@@ -9,7 +9,7 @@ from tests.rigs.azure import KEY
 from tests.rigs.azure_stub import ACCOUNT, CONTAINER, NEW_ACCESS, AzureStub, refused
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import GcsStub
-from tests.stores.cloud.clouds import loopback_only  # noqa: F401
+from tests.stores.cloud.conftest import loopback_only  # noqa: F401
 from tests.stores.cloud.s3.support import MIB, Front, refusal
 
 HEADERS = {"CacheControl": "no-store", "ContentDisposition": "attachment", "ContentLanguage": "de"}

@@ -1,6 +1,5 @@
 """What the tests of Azure and Google share."""
 
-import socket
 import ssl
 import traceback
 from datetime import UTC, datetime, timedelta
@@ -14,31 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import nbfileops
 from nbfileops import FileOpsError
-from nbfileops.core import engine
-from nbfileops.stores.registry import close_stores
 from tests.conformance.test_store import Client
-
-
-@pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
-    """These tests pick endpoints and logins. A wrong pick must fail here, not reach a cloud."""
-    strayed = []
-
-    def guarded(call, host_of):
-        def guard(*arguments, **keywords):
-            host = host_of(*arguments)
-            if host not in ("127.0.0.1", "localhost", "::1"):
-                strayed.append(host)
-                raise OSError(f"{host} is not a test's server")
-            return call(*arguments, **keywords)
-
-        return guard
-
-    monkeypatch.setattr(socket, "getaddrinfo", guarded(socket.getaddrinfo, lambda host, *_: host))
-    monkeypatch.setattr(socket.socket, "connect", guarded(socket.socket.connect, lambda _, a: a[0]))
-    yield
-    engine.run(close_stores())  # A later stub may get the same port.
-    assert not strayed
 
 
 def client_at(url, **settings):

@@ -21,12 +21,7 @@ from tests.rigs.azure_stub import AzureStub
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import GcsStub
 from tests.rigs.http_stub import HangUp
-from tests.stores.cloud.clouds import (
-    client_at,
-    everything_about,
-    failure,
-    self_signed,
-)
+from tests.stores.cloud.clouds import client_at, everything_about, failure, self_signed
 
 MARKER = "marker-that-must-show-nowhere"
 

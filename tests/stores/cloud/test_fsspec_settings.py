@@ -14,10 +14,7 @@ from nbfileops.stores.cloud.s3 import copying
 from tests.rigs.azure import ACCOUNT, KEY
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import GcsStub
-from tests.stores.cloud.clouds import (
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import failure
 from tests.stores.cloud.s3.support import MIB, Front, refusal, store_at
 
 CUSTOMER = "x-amz-server-side-encryption-customer-key"

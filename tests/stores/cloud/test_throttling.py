@@ -22,10 +22,7 @@ from tests.rigs.azure import KEY
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import QUANTUM
 from tests.rigs.http_stub import Answer
-from tests.stores.cloud.clouds import (
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import failure
 from tests.stores.cloud.s3.support import Front, refusal
 from tests.stores.cloud.test_connections import served  # noqa: F401
 

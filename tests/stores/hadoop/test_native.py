@@ -13,11 +13,7 @@ import pytest
 from nbfileops.stores.hadoop.native.tokens import token_file
 from tests import ROOT
 from tests.rigs.hadoop import USER
-from tests.stores.pooled.support import (
-    failure,
-    run,
-    told,  # noqa: F401
-)
+from tests.stores.pooled.support import failure, run, told
 
 
 @pytest.fixture
@@ -26,7 +22,7 @@ def place(rigs):
 
 
 @pytest.fixture
-def connect(client):  # noqa: F811
+def connect(client):
     return client
 
 

@@ -13,17 +13,13 @@ from nbfileops.core import engine
 from nbfileops.stores import contract
 from tests.rigs.base import free_port
 from tests.rigs.hadoop import BLOCK, PAGE, USER, write_site
-from tests.stores.pooled.support import (
-    Relay,
-    failure,
-    run,  # noqa: F401
-)
+from tests.stores.pooled.support import Relay, failure, run
 
 pytestmark = pytest.mark.rigs("hdfs", "webhdfs")
 
 
 @pytest.fixture
-def connect(client):  # noqa: F811
+def connect(client):
     return client
 
 

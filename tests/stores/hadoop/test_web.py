@@ -14,11 +14,7 @@ import nbfileops
 from tests.rigs.ftp import make_certificate
 from tests.rigs.hadoop import write_site
 from tests.rigs.wire import serving
-from tests.stores.pooled.support import (
-    failure,
-    run,
-    told,  # noqa: F401
-)
+from tests.stores.pooled.support import failure, run, told
 
 TOKEN = "token-marker-secret"
 
@@ -135,7 +131,7 @@ def gateway(gateways):
 
 
 @pytest.fixture
-def connect(client):  # noqa: F811
+def connect(client):
     return client
 
 

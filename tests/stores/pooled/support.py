@@ -59,19 +59,6 @@ class Client:
         return sorted(run(self.listing(folder), asker=asker))
 
 
-@pytest.fixture
-def client():
-    made = []
-
-    def make(url, **settings):
-        made.append(Client(url, **settings))
-        return made[-1]
-
-    yield make
-    for each in made:
-        run(each.store.close())
-
-
 def wait_until(condition):
     deadline = time.monotonic() + 20
     while not condition():

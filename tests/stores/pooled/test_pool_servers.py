@@ -12,13 +12,7 @@ import pytest
 
 from nbfileops.stores.contract import WriteOptions
 from tests.rigs.base import free_port
-from tests.stores.pooled.support import (
-    Relay,
-    failure,
-    run,  # noqa: F401
-)
-
-# ruff: noqa: F811
+from tests.stores.pooled.support import Relay, failure, run
 
 every = pytest.mark.rigs(
     "asyncssh", "openssh", "pyftpdlib", "pyftpdlib-tls", "vsftpd", "vsftpd-tls"

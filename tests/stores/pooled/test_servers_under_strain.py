@@ -10,13 +10,7 @@ import pytest
 import nbfileops
 from nbfileops import FileOpsError
 from tests.rigs.base import free_port
-from tests.stores.pooled.support import (
-    Relay,
-    failure,
-    run,  # noqa: F401
-)
-
-# ruff: noqa: F811
+from tests.stores.pooled.support import Relay, failure, run
 
 REMOVERS = {"asyncssh": "removes-on-open", "pyftpdlib": "removes-when-sent"}
 removing = pytest.mark.rigs(*REMOVERS)

@@ -97,7 +97,7 @@ async def envelope_of(
         fields = _fields(await run.retrying(lambda: _start_of(instruction), location.store))
     except FileOpsError as fault:
         # S3 denies a missing key to an account that may not list.
-        if fault.code not in ("source_not_found", "unsafe_name", "access_denied"):
+        if not fault.has_code("source_not_found", "unsafe_name", "access_denied"):
             raise
         if fault.code == "access_denied" and expected:
             raise

@@ -91,7 +91,7 @@ def _labelled(unwrapped: bytes, label: bytes) -> bytes:
 
 def load_key(file: str | os.PathLike[str]) -> Key:
     """An RSA private key (PEM or DER) or an AES key (raw or base64), from the local disk."""
-    require("cryptography", "--decrypt-key", "cryptography")
+    require("cryptography", "--decrypt-key", "s3")
     name = os.path.expanduser(file)
     try:
         with open(name, "rb") as opened:

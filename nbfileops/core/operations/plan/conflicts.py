@@ -123,7 +123,7 @@ class Conflicts:
     def _matters(self, step: Step) -> bool:
         if step.fault:
             resumes = self._policy.moves and self._policy.if_exists == "update"
-            return resumes and step.fault.code in ("source_not_found", "folder_not_found")
+            return resumes and step.fault.has_code("source_not_found", "folder_not_found")
         return step.pending and not (step.carried and self._policy.key)
 
     def _allow_file_beside_folder(self, targets: list[Location]) -> None:

@@ -55,7 +55,7 @@ class Expansion:
             location = meant
             return await self._of_name(source, meant)
         except FileOpsError as fault:
-            if fault.code in ("bad_pattern", "too_large"):
+            if fault.has_code("bad_pattern", "too_large"):
                 raise
             step = rows.step_from_row(location, source, self._request)
             step.fail(await explained(fault, location, self._run))

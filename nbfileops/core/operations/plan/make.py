@@ -4,10 +4,10 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import MISSING, FileOpsError, error
 from nbfileops.base.paths import name_of, parent_of
 from nbfileops.core.listing.access import require_acl
-from nbfileops.core.listing.lookalikes import MISSING, as_stored, is_absent
+from nbfileops.core.listing.lookalikes import as_stored, is_absent
 from nbfileops.core.listing.lookup import children, look_up_all, stat
 from nbfileops.core.operations import attributes, done_files, envelopes
 from nbfileops.core.operations.plan import collisions, respelling, same_file_probe
@@ -178,7 +178,7 @@ async def _note_access(steps: Sequence[Step], run: Run) -> None:
         try:
             step.access = await run.retrying(lambda: step.store.access(step.entry.path), step.store)
         except FileOpsError as fault:
-            if not (step.is_folder and fault.code in MISSING):
+            if not (step.is_folder and fault.has_code(*MISSING)):
                 step.fail(fault)
 
     steps = [step for step in steps if not step.fault and not step.entry.virtual]

@@ -147,7 +147,7 @@ async def _same_folders(there: Location, others: list[Location], run: Run) -> li
         try:
             await run.retrying(lambda: there.store.remove(probe.path), there.store)
         except FileOpsError as fault:
-            if fault.code not in ("source_not_found", "folder_not_found"):
+            if not fault.has_code("source_not_found", "folder_not_found"):
                 run.notify(f"The empty probe {probe} may be left over: {fault.message}")
 
     # An interrupt must not overtake the write, or the probe would appear after its removal.

@@ -79,7 +79,7 @@ class Blobs:
         if reply.status == 404 and not code_of(reply):  # Only the body says what is missing.
             reply = await self.send("GET", path, {}, {"x-ms-range": "bytes=0-0"})
         failure = self.failure(path, reply)
-        if failure.code in ("source_not_found", "folder_not_found", "not_a_folder"):
+        if failure.has_code("source_not_found", "folder_not_found", "not_a_folder"):
             return None
         raise failure
 

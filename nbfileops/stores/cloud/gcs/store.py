@@ -213,7 +213,7 @@ class GcsStore(BatchingStore):
         if reply.ok:
             return objects.parsed(reply.body)
         failure = self.api.failure(path, reply)
-        if failure.code in ("source_not_found", "folder_not_found"):
+        if failure.has_code("source_not_found", "folder_not_found"):
             return None
         raise failure
 

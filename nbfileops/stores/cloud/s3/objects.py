@@ -59,7 +59,7 @@ async def head(bucket: Bucket, key: str) -> Mapping[str, str] | None:
     try:
         reply = await open_object(bucket, Request("GET", key), (400, 404))
     except RefusedError as refusal:
-        if refusal.failure.code not in ("source_not_found", "unsafe_name"):
+        if not refusal.failure.has_code("source_not_found", "unsafe_name"):
             raise refusal.failure from None
         bucket.seen |= refusal.failure.code == "source_not_found"
         return None

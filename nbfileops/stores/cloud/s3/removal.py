@@ -53,7 +53,7 @@ async def delete(bucket: Bucket, key: str, etag: str | None = None) -> Removed |
     except RefusedError as refusal:
         if refusal.status == 412:
             return None
-        if refusal.failure.code not in ("access_denied", "unsupported"):
+        if not refusal.failure.has_code("access_denied", "unsupported"):
             raise refusal.failure from None
         removed = await delete(bucket, key)
         if refusal.status == 501:  # Rights differ from key to key, so a denial is not remembered.

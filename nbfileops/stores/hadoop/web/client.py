@@ -12,7 +12,7 @@ from fsspec.config import conf
 from yarl import URL
 
 from nbfileops.base.descriptors import budget
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import Codes, FileOpsError, error
 from nbfileops.base.secrets import remember
 from nbfileops.stores.addresses import DEFAULT_PORTS
 from nbfileops.stores.hadoop import errors
@@ -25,7 +25,7 @@ LARGE = 1 << 18  # Bytes of JSON that are worth parsing on another thread.
 REDIRECTS = (301, 302, 303, 307, 308)
 _CA_FILE = "the account's ca_file"
 _BINARY = {"Content-Type": "application/octet-stream"}
-_UNAVAILABLE = ("standby", "connection_failed", "timeout")
+_UNAVAILABLE: Codes = ("standby", "connection_failed", "timeout")
 
 
 class Client:
@@ -74,7 +74,7 @@ class Client:
                 async with budget().requests:
                     return await self._checked(await http.send(method, url, {}), path, accept)
             except FileOpsError as failure:
-                if not failure.passing or failure.code not in _UNAVAILABLE:
+                if not failure.passing or not failure.has_code(*_UNAVAILABLE):
                     raise
                 self._servers = [*(each for each in self._servers if each != server), server]
                 if not untried or (method != "GET" and failure.code != "standby"):

@@ -18,12 +18,7 @@ from nbfileops.stores.cloud.azure.login import find_login
 from nbfileops.stores.locations import Resolver
 from tests.rigs.azure import ACCOUNT, CONTAINER, KEY
 from tests.rigs.azure_stub import PRINCIPAL, TOKEN, AzureStub
-from tests.stores.cloud.clouds import (
-    client_at,
-    everything_about,
-    failure,
-    self_signed,
-)
+from tests.stores.cloud.clouds import client_at, everything_about, failure, self_signed
 
 WRONG_KEY = b64encode(b"a marker that must show nowhere").decode()
 OTHER = f"AccountName=other;AccountKey={WRONG_KEY};EndpointSuffix=core.windows.net"

@@ -16,11 +16,7 @@ from nbfileops.stores.cloud.azure import upload as blocks
 from nbfileops.stores.contract import Access, Removed, WriteOptions
 from nbfileops.stores.entries import to_entries
 from tests.names import ODD_NAMES
-from tests.stores.cloud.clouds import (
-    client_at,
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import client_at, failure
 
 DATA = random.Random(0).randbytes(5500)
 

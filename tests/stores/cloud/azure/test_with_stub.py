@@ -12,11 +12,7 @@ from nbfileops.stores.cloud.azure import copying
 from nbfileops.stores.contract import Removed
 from tests.rigs.azure import KEY
 from tests.rigs.azure_stub import ACCOUNT, CONTAINER, AzureStub, refused
-from tests.stores.cloud.clouds import (
-    client_at,
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import client_at, failure
 
 URL = f"abfss://{CONTAINER}@{ACCOUNT}.dfs.core.windows.net/"
 APPEND = {"x-ms-blob-type": "AppendBlob"}

@@ -16,12 +16,7 @@ from nbfileops.stores.cloud.gcs import login
 from nbfileops.stores.locations import Resolver
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import OAUTH, TOKEN, GcsStub, refused
-from tests.stores.cloud.clouds import (
-    client_at,
-    everything_about,
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import client_at, everything_about, failure
 
 MARKER = "a-marker-that-must-show-nowhere"
 

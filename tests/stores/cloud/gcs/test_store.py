@@ -17,11 +17,7 @@ from tests.names import ODD_NAMES
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import QUANTUM, ROBOT, GcsStub, refused
 from tests.rigs.http_stub import Answer, HangUp
-from tests.stores.cloud.clouds import (
-    client_at,
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import client_at, failure
 
 DATA = random.Random(0).randbytes(5 * QUANTUM + 7)
 

@@ -9,11 +9,7 @@ from nbfileops.core import engine
 from nbfileops.stores.cloud.gcs import upload
 from nbfileops.stores.contract import Removed
 from tests.rigs.base import Process, free_port
-from tests.stores.cloud.clouds import (
-    client_at,
-    failure,
-    loopback_only,  # noqa: F401
-)
+from tests.stores.cloud.clouds import client_at, failure
 
 
 @pytest.fixture

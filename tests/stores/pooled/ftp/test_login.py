@@ -9,14 +9,7 @@ import pytest
 from nbfileops.stores.pooled.ftp import login
 from tests.rigs.base import free_port
 from tests.rigs.ftp import PASSWORD
-from tests.stores.pooled.support import (
-    Answers,
-    failure,
-    run,
-    told,  # noqa: F401
-)
-
-# ruff: noqa: F811
+from tests.stores.pooled.support import Answers, failure, run, told
 
 MARKER = "marker-s3cret-4f7"
 with_tls = pytest.mark.rigs("pyftpdlib-tls", "vsftpd-tls")

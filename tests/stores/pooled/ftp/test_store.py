@@ -12,12 +12,7 @@ from nbfileops.stores.contract import ListQuery
 from nbfileops.stores.pooled.ftp import lookup
 from nbfileops.stores.pooled.ftp.lines import parse_facts, parse_list
 from tests.rigs.base import free_port
-from tests.stores.pooled.support import (
-    failure,
-    run,  # noqa: F401
-)
-
-# ruff: noqa: F811
+from tests.stores.pooled.support import failure, run
 
 plain = pytest.mark.rigs("pyftpdlib", "vsftpd")
 LARGE = random.Random(2).randbytes(3_000_000)

@@ -25,11 +25,7 @@ from nbfileops import FileOpsError
 from nbfileops.core import engine
 from nbfileops.stores.pooled.generic.details import to_entry
 from tests.rigs.base import free_port
-from tests.stores.pooled.support import (
-    failure,
-    run,
-    told,  # noqa: F401
-)
+from tests.stores.pooled.support import failure, run, told
 
 SECRET = "other-marker-secret"
 
@@ -66,7 +62,7 @@ class FolderSystem(fsspec.AbstractFileSystem):
 
 
 @pytest.fixture
-def connect(client):  # noqa: F811
+def connect(client):
     return client
 
 

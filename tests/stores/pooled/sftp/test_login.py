@@ -14,15 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from tests.rigs.base import SERVERS, free_port
 from tests.rigs.sftp import PASSWORD, make_key
-from tests.stores.pooled.support import (
-    Answers,
-    Relay,
-    failure,
-    run,
-    told,  # noqa: F401
-)
-
-# ruff: noqa: F811
+from tests.stores.pooled.support import Answers, Relay, failure, run, told
 
 MARKER = "marker-s3cret-9d2"
 

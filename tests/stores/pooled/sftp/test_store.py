@@ -9,14 +9,7 @@ import pytest
 from nbfileops.stores.contract import ListQuery, WriteOptions
 from nbfileops.stores.pooled.pool import Pool
 from tests.rigs.base import free_port
-from tests.stores.pooled.support import (
-    Relay,
-    failure,
-    run,
-    wait_until,  # noqa: F401
-)
-
-# ruff: noqa: F811
+from tests.stores.pooled.support import Relay, failure, run, wait_until
 
 both = pytest.mark.rigs("asyncssh", "openssh")
 LARGE = random.Random(1).randbytes(5_000_000)

@@ -12,13 +12,7 @@ import nbfileops
 from nbfileops.core import engine
 from tests.rigs.base import free_port
 from tests.rigs.smb import DOMAIN, PASSWORD, SECOND_PASSWORD, SECOND_USER, USER
-from tests.stores.pooled.support import (
-    Answers,
-    Relay,
-    failure,
-    run,
-    told,  # noqa: F401
-)
+from tests.stores.pooled.support import Answers, Relay, failure, run, told
 
 WRONG = "wrong-marker-secret"
 
@@ -31,7 +25,7 @@ def share(rigs):
 
 
 @pytest.fixture
-def connect(client):  # noqa: F811
+def connect(client):
     return client
 
 

@@ -12,10 +12,7 @@ import smbclient
 import nbfileops
 from nbfileops.stores.contract import ListQuery
 from tests.rigs.smb import PASSWORD, USER
-from tests.stores.pooled.support import (
-    failure,
-    run,  # noqa: F401
-)
+from tests.stores.pooled.support import failure, run
 
 
 @pytest.fixture
@@ -24,7 +21,7 @@ def share(rigs):
 
 
 @pytest.fixture
-def smb(share, client):  # noqa: F811
+def smb(share, client):
     return client(share.url, **share.rig.settings)
 
 
@@ -167,7 +164,7 @@ def test_a_link_is_not_renamed_over_its_own_file(share, smb, disk):
     assert (disk / "file").read_bytes() == b"file"
 
 
-def test_other_spellings_of_a_place_have_one_identity(share, smb, disk, client):  # noqa: F811
+def test_other_spellings_of_a_place_have_one_identity(share, smb, disk, client):
     share.fill("real/x", "other/x")
     (disk / "link").symlink_to("real")
     port, settings = share.rig.port, share.rig.settings
@@ -238,7 +235,7 @@ def test_a_file_that_changes_while_it_is_read_is_reported(share, smb, disk):
 
 
 @pytest.mark.parametrize("mode", [0, 0o644])
-def test_a_folder_that_may_not_be_entered_is_not_empty(share, disk, client, mode):  # noqa: F811
+def test_a_folder_that_may_not_be_entered_is_not_empty(share, disk, client, mode):
     share.fill("shut/a", "empty/")
     guest = client(share.url.replace("/files/", "/open/"), anon=True)  # Who is never root.
     (disk / "shut").chmod(mode)
@@ -281,7 +278,7 @@ def test_more_copies_than_connections_all_finish(share, smb):
 
 
 @pytest.mark.parametrize("way", ["sealed", "dfs/away"])
-def test_encrypted_shares_and_dfs_links_work(share, client, way):  # noqa: F811
+def test_encrypted_shares_and_dfs_links_work(share, client, way):
     share.fill("sub/x")
     smb = client(f"{share.rig.server}/{way}/{share.folder}", **share.rig.settings)
     run(smb.put("new", b"data"))
@@ -293,7 +290,7 @@ def test_encrypted_shares_and_dfs_links_work(share, client, way):  # noqa: F811
     assert share.files() == {"sub/moved": b"data"}
 
 
-def test_a_dfs_link_is_a_folder_and_a_rename_cannot_cross_it(share, client):  # noqa: F811
+def test_a_dfs_link_is_a_folder_and_a_rename_cannot_cross_it(share, client):
     share.put("f")
     smb = client(f"{share.rig.server}/dfs/", **share.rig.settings)
     assert smb.names() == ["away/"]
