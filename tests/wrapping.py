@@ -118,8 +118,8 @@ def once(wanted, action, *, after=False, ending=""):
     return hook
 
 
-def raising(code, passing=False):
+def raising(code, retryable=False):
     def action():
-        raise error(code, "On purpose.", passing=passing)
+        raise error(code, "On purpose.", retryable=retryable)
 
     return action

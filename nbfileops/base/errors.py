@@ -41,15 +41,15 @@ NOT_THERE: Codes = (*MISSING, "not_a_folder")
 class FileOpsError(Exception):
     """A cause and its cure, in a line or two.
 
-    `code` names the kind, `result` holds the rows so far, and `passing` says that trying again
+    `code` names the kind, `result` holds the rows so far, and `retryable` says that trying again
     may help. Make one with `error()`.
     """
 
-    def __init__(self, code: Code, message: str, passing: bool = False) -> None:
+    def __init__(self, code: Code, message: str, retryable: bool = False) -> None:
         Exception.__init__(self, message)
         self.code: Code = code
         self.message = message
-        self.passing = passing
+        self.retryable = retryable
         self.result: pd.DataFrame | None = None
 
     def has_code(self, *codes: Code) -> bool:
@@ -60,7 +60,7 @@ class FileOpsError(Exception):
         return self.message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.code, self.message, self.passing), {"result": self.result}
+        return type(self), (self.code, self.message, self.retryable), {"result": self.result}
 
     def _render_traceback_(self) -> list[str]:
         """IPython prints this in place of a traceback."""
@@ -121,9 +121,9 @@ _TYPES: dict[Code, type[FileOpsError]] = {
 }
 
 
-def error(code: Code, message: str, *, passing: bool = False) -> FileOpsError:
+def error(code: Code, message: str, *, retryable: bool = False) -> FileOpsError:
     """Raise it `from None` where the cause may hold a secret."""
-    return _TYPES.get(code, FileOpsError)(code, redact(message), passing)
+    return _TYPES.get(code, FileOpsError)(code, redact(message), retryable)
 
 
 def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:

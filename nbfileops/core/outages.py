@@ -23,7 +23,7 @@ class Outages:
             if self._is_down(store):
                 cause = self._down[store][0]
                 message = f"{store.url('')} has stopped answering: {cause}"
-                raise error(cause.code, message, passing=True)
+                raise error(cause.code, message, retryable=True)
 
     def note_answer(self, stores: Sequence[Store]) -> None:
         for store in stores:
@@ -49,6 +49,6 @@ class Outages:
         try:
             await store.stat(staged_path(""))
         except FileOpsError as failure:
-            if failure.passing:
+            if failure.retryable:
                 now = time.monotonic()
                 self._down[store] = failure, now + (now - began)

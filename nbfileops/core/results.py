@@ -78,14 +78,14 @@ def failed_rows(
         "status": "failed",
         "name": [location.name for location, _ in failures],
         "account": [location.account for location, _ in failures],
-        "error": [fault.code for _, fault in failures],
-        "message": [fault.message for _, fault in failures],
+        "error": [failure.code for _, failure in failures],
+        "message": [failure.message for _, failure in failures],
     }
     return table(schema, len(failures), usual | columns)
 
 
 def failures_of(found: Found) -> list[tuple[Location, FileOpsError]]:
-    return [(found.folder.at(path), fault) for path, fault in found.failures]
+    return [(found.folder.at(path), failure) for path, failure in found.failures]
 
 
 def last_parts(paths: pa.ChunkedArray) -> pa.ChunkedArray:

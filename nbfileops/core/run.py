@@ -68,7 +68,7 @@ class Run:
         try:
             result = await action()  # Most calls succeed, and are spared tenacity's set-up.
         except FileOpsError as failure:
-            if not failure.passing:
+            if not failure.retryable:
                 raise
             first = failure
         else:
@@ -81,7 +81,7 @@ class Run:
     ) -> T:
         pause = wait_exponential(self.retry_interval, max(LONGEST_PAUSE, self.retry_interval))
         attempts = AsyncRetrying(
-            retry=retry_if_exception(lambda f: isinstance(f, FileOpsError) and f.passing),
+            retry=retry_if_exception(lambda f: isinstance(f, FileOpsError) and f.retryable),
             stop=stop_after_attempt(self.retries + 1),
             wait=pause + wait_random(0, self.retry_interval / 4),
             reraise=True,
@@ -95,7 +95,7 @@ class Run:
                         raise first
                     result = await action()
         except FileOpsError as failure:
-            if failure.passing:
+            if failure.retryable:
                 await self.outages.examine(stores, began)
             raise
         finally:

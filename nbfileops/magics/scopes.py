@@ -44,38 +44,38 @@ class MentionNames(ast.NodeTransformer):
 class Variables(dict[str, Any]):
     """Asking for a name that Python would not take from the globals here is refused."""
 
-    def __init__(self, values: dict[str, Any], refusals: dict[str, str]) -> None:
-        super().__init__({name: value for name, value in values.items() if name not in refusals})
-        self._refusals = refusals
+    def __init__(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
+        super().__init__({name: value for name, value in values.items() if name not in reasons})
+        self._reasons = reasons
 
     def __missing__(self, name: str) -> Any:
-        if name in self._refusals:
-            raise error("bad_input", f"The variable {name} {self._refusals[name]}")
+        if name in self._reasons:
+            raise error("bad_input", f"The variable {name} {self._reasons[name]}")
         raise KeyError(name)
 
 
 def callers_variables() -> Variables:
     """Those of the code that holds the magic line which is running."""
     frames = _user_frames()
-    values, refusals = dict(frames[-1].f_globals), dict[str, str]()
+    values, reasons = dict(frames[-1].f_globals), dict[str, str]()
     for frame in reversed(frames):
         code = frame.f_code
         surely_global = _global_names(code)
         if code.co_flags & inspect.CO_NESTED or "<locals>" in code.co_qualname:
-            refusals |= dict.fromkeys(
+            reasons |= dict.fromkeys(
                 values.keys() - surely_global - {"__builtins__"},
                 "may belong to an outer function, which this line cannot see. Define the function "
                 "in a cell that runs after %load_ext nbfileops, or pass the value as an argument.",
             )
-        refusals |= dict.fromkeys(
+        reasons |= dict.fromkeys(
             {*code.co_varnames, *code.co_cellvars, *code.co_freevars} - surely_global,
             "belongs to a function, and has no value here. Assign it before this line.",
         )
         if frame.f_locals is not frame.f_globals:
             own = dict(frame.f_locals)
             values |= own
-            refusals = {name: why for name, why in refusals.items() if name not in own}
-    return Variables(values, refusals)
+            reasons = {name: why for name, why in reasons.items() if name not in own}
+    return Variables(values, reasons)
 
 
 def _user_frames() -> list[FrameType]:

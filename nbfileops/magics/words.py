@@ -209,8 +209,8 @@ class _Splitter:
                 return eval(code, self.variables)
             except FileOpsError:
                 raise
-            except Exception as fault:
-                reason = f"{type(fault).__name__}: {fault}"
+            except Exception as failure:
+                reason = f"{type(failure).__name__}: {failure}"
                 raise error("bad_input", f"${{{source}}} failed with {reason}") from None
         raise error(
             "bad_input",

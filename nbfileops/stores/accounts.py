@@ -140,16 +140,16 @@ def _stored() -> dict[str, Account]:
         return {}
     try:
         tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as fault:
+    except OSError as failure:
         raise error(
-            "bad_account", f"Cannot read the accounts file {file}: {fault.strerror}."
+            "bad_account", f"Cannot read the accounts file {file}: {failure.strerror}."
         ) from None
     except UnicodeDecodeError:
         raise error("bad_account", f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as fault:
+    except tomllib.TOMLDecodeError as failure:
         raise error(
             "bad_account",
-            f"{file} is not valid TOML: {fault}. Look there for curly quotes, a no-break space, "
+            f"{file} is not valid TOML: {failure}. Look there for curly quotes, a no-break space, "
             "or a Windows path that is not in 'single' quotes.",
         ) from None
     accounts = {}

@@ -5,7 +5,7 @@ literal paths below its root, one at a time, and never caches. Folders end in "/
 is "". Policy (patterns, retries, conflicts, verification) lives in `core/`.
 
 Every method runs on the engine's loop and may be called many times at once. It has a timeout on
-each network call, makes one try, and raises only `FileOpsError`, with `passing` set where another
+each network call, makes one try, and raises only `FileOpsError`, with `retryable` set where another
 try, on a fresh connection, may help. Codes that any method may raise: `bucket_not_found`,
 `login_failed` (the credentials are missing or refused), `access_denied` (this path is refused),
 `host_key_unknown`, `host_key_changed`, `bad_certificate`, `connection_failed`, `timeout`,
@@ -31,7 +31,7 @@ from nbfileops.stores.entries import Entry
 @dataclass(frozen=True, kw_only=True)
 class Abilities:
     # Listing
-    prefix_listing: bool = False  # An object store: keys, with folders implied by "/".
+    object_store: bool = False  # An object store: keys, with folders implied by "/".
     tree_listing: bool = False  # Honours `ListQuery.recursive`.
     ordered: bool = False  # Pages come in the order of the paths' UTF-8 bytes.
     ranged_listing: bool = False  # Honours `ListQuery.start_after`; needs `ordered`.
@@ -167,7 +167,7 @@ class Store(ABC):
         """A page of a folder's entries. Links are listed as links.
 
         With real folders, a missing one is `folder_not_found` and a file is `not_a_folder`.
-        With `prefix_listing`, both give no entries; a marker is a folder entry, the listed
+        With `object_store`, both give no entries; a marker is a folder entry, the listed
         folder's own included; and a one-level listing gives each subfolder as `virtual`.
         """
 

@@ -132,7 +132,7 @@ class Http:
                 "timeout",
                 f"{host} was silent for {self._timeout:g}s. "
                 "Check the network, or raise network_timeout.",
-                passing=True,
+                retryable=True,
             )
         if isinstance(cause, aiohttp.ClientConnectorCertificateError):
             reason = getattr(cause.certificate_error, "verify_message", "it is not valid")
@@ -153,7 +153,7 @@ class Http:
             )
         else:
             message = f"The connection to {host} broke. Check the network."
-        return error("connection_failed", message, passing=retryable)
+        return error("connection_failed", message, retryable=retryable)
 
 
 class Response:

@@ -29,20 +29,20 @@ def canonical_host(host: str) -> str:
     return "127.0.0.1" if address == "::1" else address
 
 
-def unreachable(server: str, fault: Exception, timeout: float) -> FileOpsError:
+def unreachable(server: str, failure: Exception, timeout: float) -> FileOpsError:
     """The error for a network fault."""
-    if isinstance(fault, TimeoutError):
+    if isinstance(failure, TimeoutError):
         message = f"{server} did not answer within {timeout:g} s. Check the address and network."
-        return error("timeout", message, passing=True)
-    if isinstance(fault, socket.gaierror):
+        return error("timeout", message, retryable=True)
+    if isinstance(failure, socket.gaierror):
         message = f"The host of {server} was not found. Check its name and the network."
-        return error("connection_failed", message, passing=fault.errno == socket.EAI_AGAIN)
-    if isinstance(fault, ConnectionRefusedError):
+        return error("connection_failed", message, retryable=failure.errno == socket.EAI_AGAIN)
+    if isinstance(failure, ConnectionRefusedError):
         message = f"{server} refused the connection. Check the port, and that the server runs."
     else:
-        cause = getattr(fault, "strerror", None) or str(fault) or "the server hung up"
+        cause = getattr(failure, "strerror", None) or str(failure) or "the server hung up"
         message = f"The connection to {server} failed: {cause.rstrip('.')}. Try again."
-    return error("connection_failed", message, passing=True)
+    return error("connection_failed", message, retryable=True)
 
 
 def stranded(store: Store, target: str, aside: str, cause: str) -> FileOpsError:

@@ -129,7 +129,7 @@ def test_stat_tells_files_folders_and_nothing_apart(place, client):
     assert client.stat("full/").type == "folder"
     assert not client.stat("empty/").virtual
     assert [client.stat(path) for path in ("file/", "no", "no/", "no/x", "file/x")] == [None] * 5
-    if client.abilities.prefix_listing:
+    if client.abilities.object_store:
         assert client.stat("full") is None
         assert client.list("no/") == {}
     else:
@@ -225,7 +225,7 @@ def test_folders_are_made_and_removed_only_when_empty(place, client):
     client.remove_folder("a/b/")
     client.remove_folder("a/b/")
     assert "a/b/" not in place.folders()
-    if not client.abilities.prefix_listing:
+    if not client.abilities.object_store:
         assert code_of(client.make_folder, "file/sub/") == "not_a_folder"
     assert set(place.files()) == {"full/x", "file"}
 

@@ -167,7 +167,7 @@ class HookedTransfer(Transfer):
 
 
 def _cut():
-    return error("connection_failed", "The connection was cut.", passing=True)
+    return error("connection_failed", "The connection was cut.", retryable=True)
 
 
 def _run_until_killed(order, source, target, faults):

@@ -133,6 +133,6 @@ def test_a_short_password_does_not_garble_other_words():
 
 
 def test_errors_survive_pickling():
-    copy = pickle.loads(pickle.dumps(error("timeout", "Slow.", passing=True)))
+    copy = pickle.loads(pickle.dumps(error("timeout", "Slow.", retryable=True)))
     assert isinstance(copy, TimeoutError)
-    assert (copy.code, str(copy), copy.passing) == ("timeout", "Slow.", True)
+    assert (copy.code, str(copy), copy.retryable) == ("timeout", "Slow.", True)

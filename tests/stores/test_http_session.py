@@ -83,7 +83,7 @@ def test_a_reply_that_is_cut_at_any_byte_is_a_passing_fault(reply):
 
     with serving(script) as url:
         faults = [failure(fetch, reach(url), target=f"/{cut}") for cut in range(len(reply))]
-    assert {(fault.code, fault.passing) for fault in faults} == {("connection_failed", True)}
+    assert {(fault.code, fault.retryable) for fault in faults} == {("connection_failed", True)}
 
 
 @pytest.mark.parametrize(
@@ -280,7 +280,7 @@ def test_a_server_that_hangs_up_on_a_slow_reader_of_tls_logs_nothing(trusted, ca
 def test_a_hang_up_during_an_upload_is_a_fault_and_logs_nothing(contexts, caplog):
     with serving(lambda peer: peer.head(), contexts[0]) as url:
         fault = failure(fetch, reach(url, contexts[1]), "PUT", [LARGE])
-    assert (fault.code, fault.passing, caplog.text) == ("connection_failed", True, "")
+    assert (fault.code, fault.retryable, caplog.text) == ("connection_failed", True, "")
 
 
 @pytest.mark.serial
@@ -341,7 +341,7 @@ def test_text_cannot_add_to_a_request(given):
 def test_the_certificate_must_be_for_that_host(trusted):
     with serving(echo, trusted[0]) as url:
         fault = failure(fetch, reach(url.replace("127.0.0.1", "localhost"), trusted[1]))
-    assert (fault.code, fault.passing) == ("bad_certificate", False)
+    assert (fault.code, fault.retryable) == ("bad_certificate", False)
 
 
 LOGIN = f"Proxy-Authorization: Basic {b64encode(b'me:p@ss').decode()}"
@@ -381,7 +381,7 @@ def test_a_proxy_that_refuses_or_is_misspelled_shows_no_password(trusted):
     with serving(once(refusal)) as proxy:
         proxy = proxy.replace("//", "//me:" + "hush" * 2 + "@")
         refused = failure(fetch, reach("https://localhost", trusted[1], proxy))
-    assert ("407" in refused.message, refused.passing) == (True, False)
+    assert ("407" in refused.message, refused.retryable) == (True, False)
     for wrong in (proxy.replace("http", "socks5"), f"{proxy}x"):
         misspelled = failure(reach, "https://localhost", trusted[1], wrong)
         assert "http://host:port" in misspelled.message

@@ -16,7 +16,7 @@ from nbfileops.api.inputs.gather import Locations
 from nbfileops.api.options.poll import PollOptions
 from nbfileops.api.options.quantities import counted
 from nbfileops.api.output.cells import this_cell
-from nbfileops.api.output.foreground import BACKSTAGE, Output, print_notices
+from nbfileops.api.output.foreground import WATCH_OUTPUT, Output, print_notices
 from nbfileops.api.output.live_view import SHOWN_NOTICES, Content, LiveView, View, printable
 from nbfileops.api.polling.execution import PollRun, described
 from nbfileops.base.errors import FileOpsError
@@ -90,7 +90,7 @@ class Watch(BackgroundWork):
         """The callback runs on this thread too."""
         poll = self._poll
         ASKER.set(lambda _: None)
-        BACKSTAGE.set(Output(poll.run.notify))
+        WATCH_OUTPUT.set(Output(poll.run.notify))
         try:
             self._thread.wait_for(poll.complete(), self._refresh, poll.run.caller)
         except asyncio.CancelledError:
@@ -102,7 +102,7 @@ class Watch(BackgroundWork):
 
     def _rows(self) -> pd.DataFrame:
         frame = self._poll.result(ended=self.status == "finished")
-        if self._shown and self.status != "running" and not BACKSTAGE.get():
+        if self._shown and self.status != "running" and not WATCH_OUTPUT.get():
             print_notices(self._poll.run)
         return frame
 

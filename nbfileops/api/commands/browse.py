@@ -106,12 +106,12 @@ class _Listing:
                 access = await access_columns(found, run) if self._options.acl else {}
                 tables.append(self._table(source, found, **access))
                 failures += results.failures_of(found)
-        except FileOpsError as fault:
-            if self._options.if_empty == "ignore" and is_absent(fault):
+        except FileOpsError as failure:
+            if self._options.if_empty == "ignore" and is_absent(failure):
                 return []
-            if run.on_error == "stop" or fault.has_code("bad_pattern", "too_large"):
+            if run.on_error == "stop" or failure.has_code("bad_pattern", "too_large"):
                 raise
-            failures.append((source.location, fault))
+            failures.append((source.location, failure))
         if failures:
             tables.append(results.failed_rows(failures, self._schema, origin=origin))
         if self._options.if_empty == "row" and origin is not None and not any(map(len, tables)):

@@ -83,8 +83,8 @@ def _check(
     try:
         codecs.lookup_error(errors or "strict")
         io.TextIOWrapper(io.BytesIO(), encoding or "utf-8", errors, newline)
-    except (LookupError, ValueError) as fault:
-        raise error("bad_option", f"Cannot open text with {fault}.") from None
+    except (LookupError, ValueError) as failure:
+        raise error("bad_option", f"Cannot open text with {failure}.") from None
 
 
 async def _target(place: Location, resolver: Resolver, run: Run, overwrite: bool) -> Location:
@@ -97,8 +97,8 @@ async def _target(place: Location, resolver: Resolver, run: Run, overwrite: bool
     step = Step(place.store, Entry(place.path), "")
     guarded = [account for account in resolver.accounts.values() if account.read_only]
     await refuse_read_only([step], Policy(verb="delete"), guarded, Identities(run))
-    if step.fault:
-        raise step.fault
+    if step.failure:
+        raise step.failure
     await check_target(place, run, overwrite)
     return place
 

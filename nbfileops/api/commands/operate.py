@@ -12,7 +12,7 @@ from nbfileops.api.operations.execution import Operation
 from nbfileops.api.options.definitions import takes
 from nbfileops.api.options.operate import OperationOptions
 from nbfileops.api.output.cells import running_shell
-from nbfileops.api.output.foreground import BACKSTAGE, conclude, execute, say
+from nbfileops.api.output.foreground import WATCH_OUTPUT, conclude, execute, say
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.operations.steps import Verb
 
@@ -30,10 +30,10 @@ def operate(
         return Job(operation)
     try:
         execute(operation.complete(), operation.run, chosen, operation.last_rows)
-    except FileOpsError as fault:
-        shows = not (chosen.quiet or BACKSTAGE.get())
-        if fault.code == "needs_confirmation" and fault.result is not None and shows:
-            _show(fault.result[["path", "size", "modified", "status"]])
+    except FileOpsError as failure:
+        shows = not (chosen.quiet or WATCH_OUTPUT.get())
+        if failure.code == "needs_confirmation" and failure.result is not None and shows:
+            _show(failure.result[["path", "size", "modified", "status"]])
         raise
     if not chosen.quiet:
         say(operation.summary())

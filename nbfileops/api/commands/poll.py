@@ -9,7 +9,7 @@ from nbfileops.api.inputs.gather import Locations
 from nbfileops.api.options.definitions import takes
 from nbfileops.api.options.poll import PollOptions
 from nbfileops.api.output.cells import in_kernel
-from nbfileops.api.output.foreground import BACKSTAGE, conclude, execute, print_notices, say
+from nbfileops.api.output.foreground import WATCH_OUTPUT, conclude, execute, print_notices, say
 from nbfileops.api.output.live_view import LiveView, View
 from nbfileops.api.polling.checkpoints import commit
 from nbfileops.api.polling.execution import PollRun
@@ -29,7 +29,7 @@ def poll(*locations: Locations, **options: Any) -> pd.DataFrame | Watch:
         return start_watch(locations, chosen)
     poll, status = PollRun(locations, chosen), "running"
     view = None
-    if not (chosen.quiet or BACKSTAGE.get()):
+    if not (chosen.quiet or WATCH_OUTPUT.get()):
         view = (LiveView if in_kernel() else View)(lambda: poll.content(status, f"{poll.tally()}."))
     try:
         execute(poll.complete(), poll.run, chosen, poll.so_far, tick=view.refresh if view else None)

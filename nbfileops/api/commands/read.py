@@ -49,7 +49,7 @@ def read(*sources: Locations, **options: Any) -> pd.DataFrame:
     frame = execute(command.frame(), command.run, chosen, lambda: command.outcomes("cancelled"))
     remember(command.outcomes("read"))
     if command.checkpoint and not chosen.fields:
-        parsed = _rows([file for file in command.files if not file.fault])
+        parsed = _rows([file for file in command.files if not file.failure])
         hand_over(command.checkpoint, parsed, chosen, command.run)
         print_notices(command.run)
     return frame
@@ -94,10 +94,10 @@ class _ReadCommand:
         if None in parsers and not self.checkpoint:  # An archive shows its format once it is open.
             opened = {file.parsed.parser for file in self.files if file.parsed}
             check_options_apply(self._parsing, parsers | opened)
-        if faults := [file.fault for file in self.files if file.fault]:
+        if failures := [file.failure for file in self.files if file.failure]:
             self.run.notify(
-                f"Left out {counted(len(faults), 'failed file')}; nbfileops.last_result() has "
-                f"each cause. The first: {faults[0]}"
+                f"Left out {counted(len(failures), 'failed file')}; nbfileops.last_result() has "
+                f"each cause. The first: {failures[0]}"
             )
         return await asyncio.to_thread(self._with_origins, frame)
 
@@ -107,9 +107,9 @@ class _ReadCommand:
         return to_frame(
             _rows(
                 files,
-                status=["failed" if file.fault else status for file in files],
-                error=[file.fault and file.fault.code for file in files],
-                message=[file.fault and file.fault.message for file in files],
+                status=["failed" if file.failure else status for file in files],
+                error=[file.failure and file.failure.code for file in files],
+                message=[file.failure and file.failure.message for file in files],
                 rows=[f.parsed.count if f.parsed and status == "read" else None for f in files],
             )
         )
@@ -118,7 +118,7 @@ class _ReadCommand:
         return format_of(file.location.name, self._parsing)[0]
 
     def _note_failures(self) -> None:
-        failed = [file for file in self.files if file.fault]
+        failed = [file for file in self.files if file.failure]
         # A look at the first rows does not clear a file that failed further on.
         note_reading(_rows(failed if self._parsing.rows else self.files), _rows(failed))
 
@@ -143,12 +143,12 @@ class _ReadCommand:
                 cure = "Add -r for its folders" if folders else "Check the path"
                 message = f"{source} gave no files. {cure}, or give --if-empty ignore."
                 raise error("source_not_found", message)
-        except FileOpsError as fault:
-            if options.if_empty == "ignore" and is_absent(fault):
+        except FileOpsError as failure:
+            if options.if_empty == "ignore" and is_absent(failure):
                 return [], 0
-            if ends_read(fault, self.run):
+            if ends_read(failure, self.run):
                 raise
-            return [SourceFile(source.location, fault=fault)], 0
+            return [SourceFile(source.location, failure=failure)], 0
         return files, folders
 
     async def _wanted(self, files: list[SourceFile]) -> list[SourceFile]:
@@ -163,16 +163,16 @@ class _ReadCommand:
                 await asyncio.to_thread(self.checkpoint.withdraw, _rows(files))
             if not files:
                 self.run.notify(f"No new files; {int(recorded.sum()):,} are in the checkpoint.")
-        kept = np.cumsum([not file.fault for file in files]) <= (options.limit or len(files))
-        files = [file for file, keep in zip(files, kept, strict=True) if keep or file.fault]
+        kept = np.cumsum([not file.failure for file in files]) <= (options.limit or len(files))
+        files = [file for file, keep in zip(files, kept, strict=True) if keep or file.failure]
         suspects = [
             file
             for file in (() if options.loose_files else files)
             if not file.named and may_be_table_file(file.relative_path, self._parser(file))
         ]
-        if refusals := await in_tables([file.location for file in suspects], self.run):
+        if failures := await in_tables([file.location for file in suspects], self.run):
             for file in suspects:
-                file.fault = file.fault or refusals.get(file.location.parent)
+                file.failure = file.failure or failures.get(file.location.parent)
         return files
 
     def _with_origins(self, frame: pd.DataFrame) -> pd.DataFrame:

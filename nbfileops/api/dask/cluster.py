@@ -105,7 +105,7 @@ class Cluster:
         request = BatchRequest(
             name=self._name,
             key=f"{self._name}-{token_hex(8)}",
-            steps=worker.pack([replace(step, after=()) for step in batch], self._stores),
+            steps=worker.pack([replace(step, waits_for=()) for step in batch], self._stores),
             signatures=signed_urls.export(
                 step.entry.path for step in batch if self._options.send_secrets
             ),
@@ -126,8 +126,8 @@ class Cluster:
             return
         for step, outcome in zip(everything, result.outcomes, strict=True):
             step.adopt(outcome)
-            if step.fault:
-                scheduler.fail(step, step.fault)
+            if step.failure:
+                scheduler.fail(step, step.failure)
         run.progress.files += sum(not step.pending for step in batch)
         run.progress.bytes += sum(step.entry.size for step in batch if step.arrived)
         run.notices.extend(notice for notice in result.notices if notice not in run.notices)

@@ -85,16 +85,16 @@ def do_batch(request: BatchRequest) -> BatchResult:
         while not work.wait(engine.TICK):
             if stop.is_set():
                 work.cancel()
-        if isinstance(fault := work.outcome.exception(), Exception):
-            raise fault
+        if isinstance(failure := work.outcome.exception(), Exception):
+            raise failure
     outcomes = [Outcome().adopt(step) for step in with_instructions(steps)]
     return BatchResult(outcomes, list(run.notices))
 
 
 async def _do(request: BatchRequest, steps: list[Step], stores: "_Unpacker", run: Run) -> None:
     try:
-        if stores.fault:
-            raise stores.fault
+        if stores.failure:
+            raise stores.failure
         for store, identity in stores.identities.items():
             if await run.retrying(partial(store.identity, ""), store) != identity:
                 raise error(
@@ -103,10 +103,10 @@ async def _do(request: BatchRequest, steps: list[Step], stores: "_Unpacker", run
                     "Give the workers the same account, or add --send-secrets.",
                 )
         key = load_key(request.key_file) if request.key_file else None
-    except FileOpsError as fault:
+    except FileOpsError as failure:
         for step in with_instructions(steps):
             if step.pending:
-                step.fail(error(fault.code, f"On a Dask worker: {fault}"))
+                step.fail(error(failure.code, f"On a Dask worker: {failure}"))
         return
     await Runner(replace(request.policy, key=key), run).run_files(steps)
 
@@ -115,7 +115,7 @@ class _Unpacker(pickle.Unpickler):
     def __init__(self, packed: bytes) -> None:
         super().__init__(io.BytesIO(packed))
         self.identities: dict[Store, str] = {}
-        self.fault: FileOpsError | None = None
+        self.failure: FileOpsError | None = None
         self._opened: dict[int, Store | None] = {}
 
     def persistent_load(self, access: StoreAccess) -> Store | None:
@@ -123,8 +123,8 @@ class _Unpacker(pickle.Unpickler):
             try:
                 store = self._opened[id(access)] = _open(access)
                 self.identities[store] = access.identity
-            except FileOpsError as fault:
-                self._opened[id(access)], self.fault = None, fault
+            except FileOpsError as failure:
+                self._opened[id(access)], self.failure = None, failure
         return self._opened[id(access)]
 
 

@@ -176,8 +176,8 @@ def _frame_sources(
             return note_use(one_location(path, resolver, options.account, options.anon))
         try:
             location = one_location(path, resolver, account, options.anon)
-        except FileOpsError as fault:
-            if fault.code != "bad_account" or account not in resolver.accounts:
+        except FileOpsError as failure:
+            if failure.code != "bad_account" or account not in resolver.accounts:
                 raise
             raise error(
                 "bad_account",

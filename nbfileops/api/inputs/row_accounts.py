@@ -43,9 +43,9 @@ def check_account(location: Location, resolver: Resolver, column: str) -> None:
     is_its_store = own is None or (own.bucket in ("", address.bucket) and _same_user(location))
     try:
         usual = resolver.resolve(location.url).account
-    except FileOpsError as fault:
+    except FileOpsError as failure:
         is_among_equals = own and is_its_store and location.path.startswith(account.path)
-        if fault.code == "ambiguous" and is_among_equals:
+        if failure.code == "ambiguous" and is_among_equals:
             return
         raise
     if usual == account.name or (usual is None and (is_its_store or key in _used)):

@@ -23,7 +23,7 @@ from nbfileops.core.listing.sources import Row
 from nbfileops.core.operations.plan.make import make_plan
 from nbfileops.core.operations.report import Report, failure_of, outcome_of
 from nbfileops.core.operations.run.runner import Runner
-from nbfileops.core.operations.steps import Plan, Policy, Request, Verb
+from nbfileops.core.operations.steps import OperationRequest, Plan, Policy, Verb
 from nbfileops.stores.addresses import BUCKET_SCHEMES
 from nbfileops.stores.locations import Location
 
@@ -64,7 +64,7 @@ class Operation:
         )
         for source in inputs.sources if policy.removes else ():
             _refuse_everything(source.location, verb)
-        self._request = Request(
+        self._request = OperationRequest(
             policy=policy,
             sources=inputs.sources,
             collection=inputs.collection,
@@ -106,7 +106,7 @@ class Operation:
         if options.dry_run:
             return
         self._stop_at_failure(plan, " Nothing was changed.")
-        if self.verb == "delete" and plan.sweeping and plan.pending() and not options.yes:
+        if self.verb == "delete" and plan.is_bulk and plan.pending() and not options.yes:
             raise error(
                 "needs_confirmation",
                 f"This would delete {self._amount('planned')}. Add --yes (yes=True) to go ahead.",
@@ -151,7 +151,7 @@ class Operation:
         return " and ".join(filter(None, [files, counted(folders, "folder") if folders else ""]))
 
     def _stop_at_failure(self, plan: Plan, ending: str) -> None:
-        failed = [step for step in plan.steps if step.fault]
+        failed = [step for step in plan.steps if step.failure]
         if self.run.on_error != "stop" or not failed:
             return
         first: FileOpsError = failure_of(failed[0])

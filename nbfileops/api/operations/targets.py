@@ -107,8 +107,8 @@ class Targets:
             return target
         try:
             target = one_location(given, resolver, row_account)
-        except FileOpsError as fault:
-            if fault.code != "bad_account" or row_account not in resolver.accounts:
+        except FileOpsError as failure:
+            if failure.code != "bad_account" or row_account not in resolver.accounts:
                 raise
             return one_location(given, resolver)  # The old account cannot be meant for this host.
         check_account(target, resolver, "target_account")

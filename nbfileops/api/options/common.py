@@ -11,8 +11,8 @@ from nbfileops.api.options.definitions import (
     MOMENT,
     SIZE,
     SWITCH,
-    Kind,
     Options,
+    ValueType,
     choice,
     encodable,
     option,
@@ -55,7 +55,7 @@ def _filters(value: object) -> tuple[str, ...]:
     return globs
 
 
-GLOBS = several(Kind("GLOB", _glob))
+GLOBS = several(ValueType("GLOB", _glob))
 FILTERS = replace(GLOBS, convert=_filters)
 IF_EMPTY = choice("ignore", "row", "error")
 

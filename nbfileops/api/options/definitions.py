@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueType:
     """What an option takes. `convert` gets text or a Python value, and raises ValueError."""
 
     placeholder: str  # Empty for a switch.
@@ -45,30 +45,30 @@ def encodable(text: str) -> str:
     return text
 
 
-def whole_number(least: int) -> Kind:
+def whole_number(least: int) -> ValueType:
     def convert(value: object) -> int:
         number = int(value) if isinstance(value, str) and value.isdecimal() else value
         if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < least:
             raise ValueError(f"takes a whole number from {least} up")
         return min(int(number), 2**31 - 1)
 
-    return Kind("N", convert)
+    return ValueType("N", convert)
 
 
-def choice(*choices: str) -> Kind:
+def choice(*choices: str) -> ValueType:
     def convert(value: object) -> str:
         if not isinstance(value, str) or value not in choices:
             raise ValueError(f"takes {', '.join(choices[:-1])} or {choices[-1]}")
         return value
 
-    return Kind("|".join(choices), convert, choices)
+    return ValueType("|".join(choices), convert, choices)
 
 
-def text(placeholder: str) -> Kind:
-    return Kind(placeholder, _text)
+def text(placeholder: str) -> ValueType:
+    return ValueType(placeholder, _text)
 
 
-def several(kind: Kind) -> Kind:
+def several(kind: ValueType) -> ValueType:
     """May be repeated on a line, or be a list. Gives a tuple."""
 
     def convert(value: object) -> tuple[Any, ...]:
@@ -79,10 +79,10 @@ def several(kind: Kind) -> Kind:
     return replace(kind, convert=convert, repeatable=True)
 
 
-SWITCH = Kind("", _switch)
-DURATION = Kind("DURATION", quantities.seconds)
-SIZE = Kind("SIZE", quantities.size)
-MOMENT = Kind("TIME|AGE", quantities.moment)
+SWITCH = ValueType("", _switch)
+DURATION = ValueType("DURATION", quantities.seconds)
+SIZE = ValueType("SIZE", quantities.size)
+MOMENT = ValueType("TIME|AGE", quantities.moment)
 FILE = text("FILE")
 ACCOUNT = text("ACCOUNT")
 
@@ -90,7 +90,7 @@ ACCOUNT = text("ACCOUNT")
 @dataclass(frozen=True)
 class Option:
     name: str
-    kind: Kind
+    kind: ValueType
     help: str
     default: Any  # As a user would give it.
     short: str
@@ -115,24 +115,24 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def option(kind: Kind, help: str, default: Any = None, *, short: str = "") -> Any:
+def option(kind: ValueType, help: str, default: Any = None, *, short: str = "") -> Any:
     """A field of an `Options` class. A `FileOps` trait of the same name supplies the default."""
     if default is None and (kind is SWITCH or kind.repeatable):
         default = () if kind.repeatable else False
     return field(metadata={"option": Option("", kind, help, default, short)})
 
 
-def converted(name: str, kind: Kind, value: object) -> Any:
+def converted(name: str, kind: ValueType, value: object) -> Any:
     """Raises `bad_option`, with `name` in the message."""
     try:
         return kind.convert(value)
-    except ValueError as fault:
+    except ValueError as failure:
         shown = repr(value) if isinstance(value, str | int | float) else f"a {type(value).__name__}"
         shown = "an empty list" if isinstance(value, list) and not value else shown
-        raise error("bad_option", f"{name} {fault}, not {redact(shown)[:80]}.") from None
+        raise error("bad_option", f"{name} {failure}, not {redact(shown)[:80]}.") from None
 
 
-def setting(name: str, kind: Kind) -> Any:
+def setting(name: str, kind: ValueType) -> Any:
     """The converted value of a `FileOps` trait."""
     return converted(f"FileOps.{name}", kind, getattr(settings(), name))
 

@@ -8,7 +8,7 @@ from nbfileops.api.options.definitions import (
     ACCOUNT,
     FILE,
     SWITCH,
-    Kind,
+    ValueType,
     choice,
     flag,
     option,
@@ -63,7 +63,7 @@ class OperationOptions(CommonOptions):
     )
     jobs: int | None = option(whole_number(1), "Files at once. By default, what the stores bear.")
     background: bool = option(SWITCH, "Return a Job at once, and work while other cells run.")
-    on: Any = option(Kind("$CLIENT", _client), "Run on the workers of this Dask client.")
+    on: Any = option(ValueType("$CLIENT", _client), "Run on the workers of this Dask client.")
     send_secrets: bool = option(SWITCH, "With --on: send the accounts' secrets to the workers.")
     shared_disk: bool = option(
         SWITCH, "With --on: the workers see local paths as this kernel does."

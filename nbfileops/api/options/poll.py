@@ -9,7 +9,7 @@ import pandas as pd
 
 from nbfileops.api.options import quantities
 from nbfileops.api.options.common import IF_EMPTY, CheckpointOptions
-from nbfileops.api.options.definitions import DURATION, SWITCH, Kind, option, whole_number
+from nbfileops.api.options.definitions import DURATION, SWITCH, ValueType, option, whole_number
 from nbfileops.base.errors import error
 from nbfileops.core.polling.done_files import check_template
 from nbfileops.core.polling.rules import EVENTS, Rules
@@ -59,19 +59,19 @@ def _done_file(value: object) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class PollOptions(CheckpointOptions):
-    interval: float = option(Kind("DURATION", _interval), "Look this often.")
+    interval: float = option(ValueType("DURATION", _interval), "Look this often.")
     timeout: float = option(
-        Kind("DURATION", _timeout), "Stop looking after this long; 0 is one look, -1 no end."
+        ValueType("DURATION", _timeout), "Stop looking after this long; 0 is one look, -1 no end."
     )
     follow: bool = option(SWITCH, "Keep looking until the timeout, and return all that was seen.")
     background: bool = option(SWITCH, "As --follow, but return a Watch at once.")
     then: Callback | None = option(
-        Kind("$CALLBACK", _callback),
+        ValueType("$CALLBACK", _callback),
         "Call this with each batch, which counts as delivered when the call returns.",
     )
     every_time: bool = option(SWITCH, "Report all matches at each look, not only changes.")
     events: frozenset[str] = option(
-        Kind("EVENT,…", _events, EVENTS, repeatable=True),
+        ValueType("EVENT,…", _events, EVENTS, repeatable=True),
         "The changes to report, of new, modified and deleted.",
         "new,modified",
     )
@@ -81,7 +81,7 @@ class PollOptions(CheckpointOptions):
         "Default: 0 where files appear whole (S3, Google, Azure block blobs), else 2s.",
     )
     done_file: str | None = option(
-        Kind("NAME", _done_file),
+        ValueType("NAME", _done_file),
         "Wait for a marker: _SUCCESS for all below its folder, {name}.done or {stem}.done "
         "for one file each.",
     )

@@ -14,7 +14,7 @@ from nbfileops.api.options.common import CheckpointOptions
 from nbfileops.api.options.definitions import (
     FILE,
     SWITCH,
-    Kind,
+    ValueType,
     choice,
     option,
     several,
@@ -69,9 +69,9 @@ def _pairs(value: object) -> list[tuple[Any, Any]]:
     return [item.rpartition("=")[::2] for item in _items(value)]
 
 
-def _listed(placeholder: str, convert: Any) -> Kind:
+def _listed(placeholder: str, convert: Any) -> ValueType:
     """Each value may hold several, and the option may be repeated."""
-    many = several(Kind(placeholder, convert))
+    many = several(ValueType(placeholder, convert))
     return replace(many, convert=lambda value: tuple(chain(*many.convert(value))))
 
 
@@ -132,15 +132,15 @@ class ReadOptions(CheckpointOptions):
         choice(*COMPRESSIONS), "The compression. By default the extension decides."
     )
     encoding: str = option(
-        Kind("NAME", _encoding), "The encoding of text files that are not UTF-8.", "utf-8"
+        ValueType("NAME", _encoding), "The encoding of text files that are not UTF-8.", "utf-8"
     )
     force_encoding: bool = option(SWITCH, "Use --encoding even for text that is valid UTF-8.")
     delimiter: str | None = option(
-        Kind("CHAR", _delimiter), "The character between the fields of a row."
+        ValueType("CHAR", _delimiter), "The character between the fields of a row."
     )
     decimal: str | None = option(choice(".", ","), "The decimal mark of numbers.")
     date_format: str | None = option(
-        Kind("FORMAT", _date_format), "The format of dates, as %d/%m/%Y."
+        ValueType("FORMAT", _date_format), "The format of dates, as %d/%m/%Y."
     )
     serial_dates: str | None = option(
         DATE_SYSTEM, "Read numbers in a column of dates as spreadsheet dates of this system."

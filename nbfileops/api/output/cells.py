@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from nbfileops.api.output.foreground import BACKSTAGE
+from nbfileops.api.output.foreground import WATCH_OUTPUT
 
 
 def running_shell() -> Any:
@@ -30,7 +30,7 @@ class CellRun:
 
 
 def this_cell() -> CellRun:
-    shell = None if BACKSTAGE.get() else running_shell()
+    shell = None if WATCH_OUTPUT.get() else running_shell()
     if not (execution := shell and getattr(shell.displayhook.exec_result, "info", None)):
         return CellRun()
     request = getattr(shell, "parent_header", None) or {}

@@ -31,11 +31,11 @@ class Output:
 
 _cell_output = Output(print)
 # Set on a watch's thread, so that commands in its callback stay out of the user's cells.
-BACKSTAGE: ContextVar[Output | None] = ContextVar("backstage", default=None)
+WATCH_OUTPUT: ContextVar[Output | None] = ContextVar("backstage", default=None)
 
 
 def say(sentence: str) -> None:
-    (BACKSTAGE.get() or _cell_output).say(sentence)
+    (WATCH_OUTPUT.get() or _cell_output).say(sentence)
 
 
 def last_result() -> pd.DataFrame | None:
@@ -43,11 +43,11 @@ def last_result() -> pd.DataFrame | None:
 
     A background watch's callback has a last result of its own.
     """
-    return (BACKSTAGE.get() or _cell_output).last
+    return (WATCH_OUTPUT.get() or _cell_output).last
 
 
 def remember(result: pd.DataFrame) -> pd.DataFrame:
-    (BACKSTAGE.get() or _cell_output).last = result
+    (WATCH_OUTPUT.get() or _cell_output).last = result
     return result
 
 
@@ -73,7 +73,7 @@ def execute(
         print_notices(run)
         if tick:
             tick()
-        elif not (options.quiet or BACKSTAGE.get()):
+        elif not (options.quiet or WATCH_OUTPUT.get()):
             bar.refresh()
 
     try:

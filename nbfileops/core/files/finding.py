@@ -7,7 +7,7 @@ from nbfileops.base.tasks import each
 from nbfileops.core.files.readers import file_entry
 from nbfileops.core.files.table_formats import table_error
 from nbfileops.core.listing.found import Found
-from nbfileops.core.listing.search import interpret, look_at, named
+from nbfileops.core.listing.search import interpret, list_location, named
 from nbfileops.core.listing.selection import Selection
 from nbfileops.core.listing.sources import Source
 from nbfileops.core.parsing.parsed_file import ParsedFile
@@ -30,7 +30,7 @@ class SourceFile:
     entry: Entry | None = None  # None where it could not be found.
     relative_path: str | None = None
     origin: int | None = None  # The input frame's row.
-    fault: FileOpsError | None = None
+    failure: FileOpsError | None = None
     named: bool = False  # The user typed this very file, rather than a folder, pattern or list.
     parsed: ParsedFile | None = None
 
@@ -43,8 +43,8 @@ async def find_files(
     if row and not row.filter and not location.is_folder:
         try:
             entry = await file_entry(location, run)
-        except FileOpsError as fault:
-            if fault.code == "not_a_file" and row.type == "link":
+        except FileOpsError as failure:
+            if failure.code == "not_a_file" and row.type == "link":
                 return [], 0  # As in a folder, a link to a folder is not followed.
             raise
         if not named(location, entry, selection, row.relative_path).entries.num_rows:
@@ -63,7 +63,7 @@ async def find_files(
         for file in (
             *(SourceFile(at(entry.path), entry) for entry in entries if entry.type == "file"),
             *filter(None, await each(links, lambda link: _followed(link, run), LINKS_AT_ONCE)),
-            *(SourceFile(at(path), fault=fault) for path, fault in found.failures),
+            *(SourceFile(at(path), failure=failure) for path, failure in found.failures),
         ):
             file.relative_path = found.relative(file.location.path)
             file.origin, file.named = (
@@ -83,7 +83,9 @@ async def _found(source: Source, selection: Selection, run: Run) -> list[Found]:
     if isinstance(meant, Found):
         return [meant]
     shows_folders = not (selection.descends or selection.filters or selection.limit)
-    return await look_at(meant, replace(selection, type="any" if shows_folders else "file"), run)
+    return await list_location(
+        meant, replace(selection, type="any" if shows_folders else "file"), run
+    )
 
 
 def _is_asked_for(marker: str, texts: tuple[str, ...]) -> bool:
@@ -96,5 +98,5 @@ def _is_asked_for(marker: str, texts: tuple[str, ...]) -> bool:
 async def _followed(link: Location, run: Run) -> SourceFile | None:
     try:
         return SourceFile(link, await file_entry(link, run))
-    except FileOpsError as fault:
-        return None if fault.code == "not_a_file" else SourceFile(link, fault=fault)
+    except FileOpsError as failure:
+        return None if failure.code == "not_a_file" else SourceFile(link, failure=failure)

@@ -27,14 +27,14 @@ PARSERS_AT_ONCE = 4
 FILE_NOTICES = 5
 
 
-def ends_read(fault: FileOpsError, run: Run) -> bool:
+def ends_read(failure: FileOpsError, run: Run) -> bool:
     """Whether a file's failure stops the other files too."""
-    is_fatal = fault.has_code("too_large", "bad_pattern", "missing_library", "cancelled")
+    is_fatal = failure.has_code("too_large", "bad_pattern", "missing_library", "cancelled")
     return is_fatal or run.on_error == "stop"
 
 
 class Loader:
-    """Leaves each file with either `parsed` or `fault`."""
+    """Leaves each file with either `parsed` or `failure`."""
 
     def __init__(self, options: ParseOptions, key: Key | None, limit: int, run: Run) -> None:
         self._options, self._key, self._budget, self._run = options, key, Budget(limit), run
@@ -44,8 +44,8 @@ class Loader:
         try:
             await self._load_all(files)
             return await asyncio.to_thread(self._join, files, partitions)
-        except MemoryError as fault:
-            fault.__traceback__ = None  # A notebook keeps the error, and with it what was read.
+        except MemoryError as failure:
+            failure.__traceback__ = None  # A notebook keeps the error, and with it what was read.
             for file in files:
                 file.parsed = None
             raise error(
@@ -60,7 +60,7 @@ class Loader:
         for file in files:  # What names and sizes rule out is refused before anything is fetched.
             with self._recording_failure(file):
                 self._reserve(file)
-        ready = [(file, file.entry) for file in files if file.entry and not file.fault]
+        ready = [(file, file.entry) for file in files if file.entry and not file.failure]
         progress = self._run.progress  # The bar holds this one.
         progress.activity, progress.files, progress.bytes = "Reading", 0, 0
         progress.total_files = len(ready)
@@ -88,9 +88,9 @@ class Loader:
                 frame = build(parsed, self._options, notices.append)
                 break
             except FilesFailedError as failed:
-                for at, fault in failed.faults.items():
-                    files[at].fault, files[at].parsed = fault, None
-                if ends_read(first := failed.faults[min(failed.faults)], self._run):
+                for at, failure in failed.failures.items():
+                    files[at].failure, files[at].parsed = failure, None
+                if ends_read(first := failed.failures[min(failed.failures)], self._run):
                     raise first from None
         of_files = [notice for each in parsed for notice in each.notices]
         if len(of_files) > FILE_NOTICES:
@@ -102,15 +102,15 @@ class Loader:
     def _recording_failure(self, file: SourceFile) -> Iterator[None]:
         try:
             yield
-        except FileOpsError as fault:
-            file.fault = fault
-            if ends_read(fault, self._run):
+        except FileOpsError as failure:
+            file.failure = failure
+            if ends_read(failure, self._run):
                 raise
 
     def _reserve(self, file: SourceFile) -> None:
         location, entry = file.location, file.entry
-        if file.fault:
-            raise file.fault
+        if file.failure:
+            raise file.failure
         if entry and entry.size:
             check_known(location.name, ParsedFile(location.url, self._options, self._budget))
             self._budget.spend(entry.size * self._takes_whole(location, entry), location.url)
@@ -151,18 +151,18 @@ class Loader:
     ) -> None:
         """Asks for an instruction file only where the bytes may be ciphertext, to save requests."""
         may_be_encrypted = parser == "bytes" or self._options.encoding != ParseOptions.encoding
-        refusal = None
+        unparsed = None
         try:
             async with self._parsers:
                 await asyncio.to_thread(parse, file, location.name, parsed)
-        except FileOpsError as fault:
-            if fault.code != "parse_failed":
+        except FileOpsError as failure:
+            if failure.code != "parse_failed":
                 raise
-            refusal = fault
-        if (refusal or may_be_encrypted) and not self._key:
+            unparsed = failure
+        if (unparsed or may_be_encrypted) and not self._key:
             await readers.is_encrypted(location, Entry(location.path), self._run, None)
-        if refusal:
-            raise refusal
+        if unparsed:
+            raise unparsed
 
     async def _is_encrypted(self, location: Location, entry: Entry, parsed: ParsedFile) -> bool:
         """If so, all of it must be fetched and checked, however little is wanted."""

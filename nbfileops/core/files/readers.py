@@ -110,7 +110,7 @@ class RangedFile(io.RawIOBase):
             raise error(
                 "verification_failed",
                 f"{self.name} gave {len(data):,} bytes in place of {length:,}. Try again.",
-                passing=True,
+                retryable=True,
             )
         return data
 

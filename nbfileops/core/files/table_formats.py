@@ -49,14 +49,14 @@ async def in_tables(files: Iterable[Location], run: Run) -> dict[Location, FileO
     folders: dict[Store, set[str]] = defaultdict(set)
     for file in files:
         folders[file.store].add(file.path[: file.path.rfind("/") + 1])
-    refusals = {}
+    failures = {}
     for store, paths in folders.items():
         above = {path: _with_ancestors(path) for path in paths}
         logs = await _logs(store, set().union(*above.values()), os.path.commonprefix([*paths]), run)
         for path, ancestors in above.items():
             for root in filter(logs.__contains__, ancestors):
-                refusals[Location(store, path)] = table_error(Location(store, root), logs[root])
-    return refusals
+                failures[Location(store, path)] = table_error(Location(store, root), logs[root])
+    return failures
 
 
 async def _logs(store: Store, roots: set[str], shared: str, run: Run) -> dict[str, str]:
@@ -93,8 +93,8 @@ async def _listed(store: Store, query: ListQuery, pages: int, run: Run) -> tuple
             if page.token is None:
                 return paths, not page.failures
             query, pages = replace(query, token=page.token), pages - bool(page.entries.num_rows)
-    except FileOpsError as fault:
-        if fault.passing:  # Otherwise the folder is missing, or this login may not look there.
+    except FileOpsError as failure:
+        if failure.retryable:  # Otherwise the folder is missing, or this login may not look there.
             raise
     return paths, False
 

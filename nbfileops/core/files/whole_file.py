@@ -56,13 +56,13 @@ class WholeFile:
         md5 = (entry.md5 or entry.stated_md5) if self._checksum else None
         return Download(entry, _Checked(self._location, chunks, entry.size, md5), first.is_gone)
 
-    async def __aexit__(self, *fault: Any) -> None:
+    async def __aexit__(self, *failure: Any) -> None:
         try:
             if self._ranges:
                 await self._ranges.aclose()
         finally:
             try:
-                await self._first.__aexit__(*fault)
+                await self._first.__aexit__(*failure)
             finally:
                 self._reads.release(self._opens)
 
@@ -121,4 +121,4 @@ async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGene
 
 
 def _damaged(cause: str) -> FileOpsError:
-    return error("verification_failed", f"{cause} Try again.", passing=True)
+    return error("verification_failed", f"{cause} Try again.", retryable=True)

@@ -46,7 +46,7 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
         self._digest = hashlib.sha256()
         self._upload: Upload | None = None
         self._failed = False
-        self._earlier_fault = sys.exception()
+        self._earlier_failure = sys.exception()
         self._inherited = False
         _files.add(self)
 
@@ -72,7 +72,7 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
 
     def close(self) -> None:
         """Publish the file, unless an exception is on its way, as in a `finally` clause."""
-        if not self.closed and sys.exception() not in (None, self._earlier_fault):
+        if not self.closed and sys.exception() not in (None, self._earlier_failure):
             self.discard()
             self._warn("was closed during an exception")
         if self._failed:
@@ -132,7 +132,7 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
     async def _send(self) -> Upload:
         store = self._location.store
         if self._upload is None:
-            if not store.abilities.prefix_listing:
+            if not store.abilities.object_store:
                 await self._run.retrying(
                     lambda: store.make_folder(self._location.parent.path), store
                 )
@@ -157,8 +157,8 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
             raise error("verification_failed", message, passing=True)
         try:
             await upload.commit()
-        except FileOpsError as fault:  # Perhaps only the reply was lost.
-            if not fault.passing or not await self._has_arrived():
+        except FileOpsError as failure:  # Perhaps only the reply was lost.
+            if not failure.retryable or not await self._has_arrived():
                 raise
             with suppress(FileOpsError):
                 await upload.abort()  # An older file may hold the same bytes.
@@ -170,11 +170,11 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
             if entry is None or entry.size != self._size:
                 return False
             return await checksum(location, entry, run, "sha256") == self._digest.hexdigest()
-        except FileOpsError as fault:
-            if self._options.overwrite and not fault.passing:
+        except FileOpsError as failure:
+            if self._options.overwrite and not failure.retryable:
                 return False  # This login may not read it, and writing it again does no harm.
             raise error(
-                "outcome_unknown", f"{self.name} may or may not have been written: {fault}"
+                "outcome_unknown", f"{self.name} may or may not have been written: {failure}"
             ) from None
 
 
@@ -217,8 +217,8 @@ async def check_target(location: Location, run: Run, overwrite: bool) -> None:
         there = None
         if not location.is_folder:
             there = await run.retrying(lambda: store.stat(location.path), store)
-    except FileOpsError as fault:
-        if fault.code != "access_denied":  # The account may write without being allowed to look.
+    except FileOpsError as failure:
+        if failure.code != "access_denied":  # The account may write without being allowed to look.
             raise
     refuse_folder(location, there)
     if there and not overwrite:

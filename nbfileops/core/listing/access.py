@@ -24,10 +24,10 @@ async def access_columns(found: Found, run: Run) -> dict[str, list[object]]:
             return None, None, status, None, None
         try:
             access = await run.retrying(lambda: store.access(entry.path), store)
-        except FileOpsError as fault:
+        except FileOpsError as failure:
             if run.on_error == "stop":
                 raise
-            return None, None, "failed", fault.code, fault.message
+            return None, None, "failed", failure.code, failure.message
         return access.public, access.owner, status, None, None
 
     rows = await each(found.to_entries(), look, store.abilities.concurrency)

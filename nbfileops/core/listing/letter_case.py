@@ -6,7 +6,7 @@ from nbfileops.base.errors import Codes, FileOpsError
 from nbfileops.base.unicode_forms import composed
 from nbfileops.core.listing.patterns import Pattern, Token, escape_regex
 from nbfileops.core.listing.selection import Selection
-from nbfileops.core.listing.sources import Reading
+from nbfileops.core.listing.sources import Interpretation
 from nbfileops.core.listing.walk import Walk
 from nbfileops.core.run import Progress, Run
 from nbfileops.stores.locations import Location
@@ -14,12 +14,12 @@ from nbfileops.stores.locations import Location
 _UNLISTABLE: Codes = ("folder_not_found", "not_a_folder", "access_denied", "unsafe_name")
 
 
-async def folders_in_any_case(reading: Reading, run: Run) -> list[Location]:
+async def folders_in_any_case(meaning: Interpretation, run: Run) -> list[Location]:
     """Where no folder is found, gives the one that was typed."""
     # A name that cannot be listed beside the wanted one is no concern of the command.
     uncounted = replace(run, on_error="report", progress=Progress(), pages=0)
-    folders = [reading.top]
-    for name in reading.typed:
+    folders = [meaning.top]
+    for name in meaning.typed:
         folders = [each for folder in folders for each in await _named(folder, name, uncounted)]
         run.pages, uncounted.pages = run.pages + uncounted.pages, 0
     return folders
@@ -32,8 +32,8 @@ async def _named(parent: Location, name: str, run: Run) -> list[Location]:
     selection = Selection(type="any", markers=False)
     try:
         found = await Walk(parent, selection, run, _in_any_case(composed(name))).found()
-    except FileOpsError as fault:
-        if not fault.has_code(*_UNLISTABLE):
+    except FileOpsError as failure:
+        if not failure.has_code(*_UNLISTABLE):
             raise
         return [typed]
     if unlisted := dict(found.failures).get(parent.path):

@@ -54,7 +54,7 @@ async def look_up_all(
     async def look_up(store: Store) -> dict[str, Existing]:
         lookup = _Lookup(store, run, files_only)
         await lookup.by_listings(paths[store])
-        if confirm and not store.abilities.prefix_listing:
+        if confirm and not store.abilities.object_store:
             lookup.unsure = list(paths[store] - lookup.seen.keys())
         await each(lookup.unsure, lookup.by_stat, store.abilities.concurrency)
         return lookup.seen
@@ -89,8 +89,8 @@ async def children(folder: Location, run: Run, limit: int | None = None) -> list
     """One level, part files included."""
     try:
         found = await Walk(folder, replace(_EVERYTHING, limit=limit), _internal(run)).found()
-    except FileOpsError as fault:
-        if not fault.has_code(*NOT_THERE):
+    except FileOpsError as failure:
+        if not failure.has_code(*NOT_THERE):
             raise
         return []
     return found.to_entries()
@@ -113,7 +113,7 @@ class _Lookup:
         for path in paths:
             groups[parent_of(path)].append(path)
         abilities = self._store.abilities
-        flat = len(groups) > 1 and abilities.prefix_listing and abilities.tree_listing
+        flat = len(groups) > 1 and abilities.object_store and abilities.tree_listing
         if not (flat and await self.by_listing(paths, deep=True)):
             await each(groups.values(), self.in_one_folder, abilities.concurrency)
 
@@ -124,7 +124,7 @@ class _Lookup:
     async def by_listing(self, paths: Collection[str], deep: bool) -> bool:
         if (len(paths) <= FEW and not self._by_form) or "" in paths:
             return False
-        has_keys = self._store.abilities.prefix_listing
+        has_keys = self._store.abilities.object_store
         names = [path.removesuffix("/") for path in paths]
         shared = commonprefix([min(names), max(names)])
         folder = folder_of(shared)
@@ -148,11 +148,11 @@ class _Lookup:
             found = await walk.found(must_exist=False)
         except _TooLongError:
             return False
-        except FileOpsError as fault:
-            if fault.has_code("access_denied", "unsafe_name", "too_large"):
+        except FileOpsError as failure:
+            if failure.has_code("access_denied", "unsafe_name", "too_large"):
                 return False
-            if not fault.has_code(*NOT_THERE):
-                self.seen.update(dict.fromkeys(paths, fault))
+            if not failure.has_code(*NOT_THERE):
+                self.seen.update(dict.fromkeys(paths, failure))
             return True
         if found.entries.num_rows:
             self._match(paths, names, found.entries)
@@ -166,7 +166,7 @@ class _Lookup:
             name = path.removesuffix("/")
             self.listed_forms[parent_of(name), composed(name_of(name))] = name
         others = set()
-        if not self._store.abilities.prefix_listing:
+        if not self._store.abilities.object_store:
             others = {folded(path.removesuffix("/")) for path in listed["path"].to_pylist()}
         for path, name in zip(paths, names, strict=True):
             if entry := entries.get(path) or entries.get(name) or entries.get(f"{name}/"):
@@ -177,14 +177,14 @@ class _Lookup:
     async def by_stat(self, path: str) -> None:
         name = path.removesuffix("/")
         spellings = [name]
-        if self._store.abilities.prefix_listing and not self._files_only:
+        if self._store.abilities.object_store and not self._files_only:
             spellings = [path, name] if path != name else [name, f"{name}/"]
         for spelling in spellings:
             try:
                 entry = await stat(Location(self._store, spelling), self._run)
-            except FileOpsError as fault:
-                if fault.code != "access_denied" or spelling == spellings[0]:
-                    self.seen[path] = fault
+            except FileOpsError as failure:
+                if failure.code != "access_denied" or spelling == spellings[0]:
+                    self.seen[path] = failure
                 return
             if entry:
                 self.seen[path] = entry

@@ -39,7 +39,7 @@ async def find_named(
     for source in sources:
         store, row = source.location.store, source.row
         live = seen[store].get(source.location.path) if _may_be_file(source) else None
-        if isinstance(live, FileOpsError) and live.passing and run.on_error == "stop":
+        if isinstance(live, FileOpsError) and live.retryable and run.on_error == "stop":
             raise live  # It has had its retries.
         if row and isinstance(live, Entry) and live.type in ("file", row.type):
             rows[store].append((row, live))

@@ -35,7 +35,7 @@ def scans_for(
     folder: str, routes: frozenset[Route], abilities: Abilities, flat: bool
 ) -> Iterator[Scan]:
     """`flat` allows listing every level at once where a route goes deep."""
-    if not abilities.prefix_listing:
+    if not abilities.object_store:
         # Real folders are entered one by one, even literal ones: any of them may be a link.
         prefix = commonprefix([route[0].prefix for route in routes])
         deep = any(route[0].deep and route[0].prefix == prefix for route in routes)

@@ -13,7 +13,7 @@ from nbfileops.core.listing.lookalikes import explained, lookalike_of
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.listing.patterns import Pattern
 from nbfileops.core.listing.selection import RowMatcher, Selection
-from nbfileops.core.listing.sources import Reading, Source
+from nbfileops.core.listing.sources import Interpretation, Source
 from nbfileops.core.listing.walk import Walk
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry, text, to_batch
@@ -32,14 +32,14 @@ async def search(
     return await Walk(folder, selection, run, pattern, on_batch).found()
 
 
-async def look_at(
+async def list_location(
     location: Location, selection: Selection, run: Run, on_batch: OnBatch | None = None
 ) -> list[Found]:
     """A named file itself, a named folder's contents, or both where a name is both."""
     try:
         return await _look_at(location, selection, run, on_batch)
-    except FileOpsError as fault:
-        raise await explained(fault, location, run) from None
+    except FileOpsError as failure:
+        raise await explained(failure, location, run) from None
 
 
 async def _look_at(
@@ -51,7 +51,7 @@ async def _look_at(
     file = asyncio.ensure_future(stat(location, run, follow_links=True))
     try:
         contents = []
-        if store.abilities.prefix_listing:
+        if store.abilities.object_store:
             contents = await _contents_if_folder(location, selection, run, on_batch, file)
             if contents and (await asyncio.wait([file])) and _is_denied(file.exception()):
                 return contents  # The account may list, but not read.
@@ -93,10 +93,10 @@ async def find(
             file = source.location
             entry = file.store.check_version(file.path, await stat(file, run), None)
             return [named(file, entry, selection, source.row.relative_path)]
-        return await look_at(source.location, selection, run, on_batch)
+        return await list_location(source.location, selection, run, on_batch)
     matches, names = await _readings(source, selection, run, on_batch)
     for location in names:
-        matches += await look_at(location, selection, run, on_batch)
+        matches += await list_location(location, selection, run, on_batch)
     return matches
 
 
@@ -145,26 +145,28 @@ async def _readings(
     missing = source.malformed
     literal = source.location
     unsure = [literal]
-    for reading in source.others:
-        if reading.pattern is None:
-            unsure.append(reading.location)
-            missing = missing or reading.location.store.not_found(reading.location.path)
+    for meaning in source.others:
+        if meaning.pattern is None:
+            unsure.append(meaning.location)
+            missing = missing or meaning.location.store.not_found(meaning.location.path)
             continue
         any_case = selection.ignore_case
-        folders = await folders_in_any_case(reading, run) if any_case else [reading.location]
+        folders = await folders_in_any_case(meaning, run) if any_case else [meaning.location]
         for folder in folders:
             # A pattern that matches its own text walks past that name, which spares asking for it.
-            in_reach = folder == reading.location and _walks_past(reading, literal)
+            in_reach = folder == meaning.location and _walks_past(meaning, literal)
             in_reach = in_reach and selection.limit is None
             watch_for = literal.path.removesuffix("/") if in_reach else None
-            walk = Walk(folder, selection, run, reading.pattern, on_batch, watch_for)
+            walk = Walk(folder, selection, run, meaning.pattern, on_batch, watch_for)
             try:
                 matches.append(await walk.found())
-            except FileOpsError as fault:
-                if not fault.has_code(*NOT_THERE) and not (matches and fault.code == "unsafe_name"):
+            except FileOpsError as failure:
+                if not failure.has_code(*NOT_THERE) and not (
+                    matches and failure.code == "unsafe_name"
+                ):
                     raise
-                missing = missing or fault
-                if folder == reading.location and (other := await lookalike_of(folder, run)):
+                missing = missing or failure
+                if folder == meaning.location and (other := await lookalike_of(folder, run)):
                     folders += [other] if other not in folders else []
             if in_reach and not walk.met_watched and literal in unsure:
                 unsure.remove(literal)
@@ -176,10 +178,10 @@ async def _readings(
     return matches, names
 
 
-def _walks_past(reading: Reading, literal: Location) -> bool:
-    below = literal.path.removeprefix(reading.location.path)
-    same_store = reading.location.store is literal.store
-    return same_store and reading.pattern is not None and reading.pattern.matches(below)
+def _walks_past(meaning: Interpretation, literal: Location) -> bool:
+    below = literal.path.removeprefix(meaning.location.path)
+    same_store = meaning.location.store is literal.store
+    return same_store and meaning.pattern is not None and meaning.pattern.matches(below)
 
 
 def _holds_all(name: Location, paths: pa.ChunkedArray) -> bool:
@@ -192,14 +194,14 @@ async def _exists(location: Location, run: Run) -> bool:
     if set(location.path) & set(store.abilities.forbidden):
         return False
     paths = [location.path]
-    if store.abilities.prefix_listing and not location.is_folder:
+    if store.abilities.object_store and not location.is_folder:
         paths.append(f"{location.path}/")
     for path in paths:
         try:
             if await stat(location.at(path), run):
                 return True
-        except FileOpsError as fault:
-            if not fault.has_code("unsafe_name", "access_denied"):
+        except FileOpsError as failure:
+            if not failure.has_code("unsafe_name", "access_denied"):
                 raise
     return False
 
@@ -213,13 +215,13 @@ async def _contents_if_folder(
 ) -> list[Found]:
     try:
         return [await search(location, selection, run, on_batch=on_batch)]
-    except FileOpsError as fault:
+    except FileOpsError as failure:
         await asyncio.wait([file])
         is_file = not file.exception() and file.result() is not None
-        if fault.has_code(*NOT_THERE) or (is_file and _is_denied(fault)):
+        if failure.has_code(*NOT_THERE) or (is_file and _is_denied(failure)):
             return []
         raise
 
 
-def _is_denied(fault: BaseException | None) -> bool:
-    return isinstance(fault, FileOpsError) and fault.code == "access_denied"
+def _is_denied(failure: BaseException | None) -> bool:
+    return isinstance(failure, FileOpsError) and failure.code == "access_denied"

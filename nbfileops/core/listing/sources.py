@@ -31,7 +31,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Interpretation:
     location: Location  # With a pattern: the last folder without special characters.
     pattern: Pattern | None = None
     # The last folders of `location`, as far as the text itself spells them. The working folder,
@@ -48,7 +48,9 @@ class Reading:
 @dataclass(slots=True)
 class Source:
     location: Location  # With every character taken as it stands.
-    others: tuple[Reading, ...] = ()  # With special characters obeyed; the usual reading first.
+    others: tuple[
+        Interpretation, ...
+    ] = ()  # With special characters obeyed; the usual reading first.
     malformed: FileOpsError | None = None  # Raised unless the name exists as it stands.
     row: Row | None = None  # Set for a row of a frame and for an item of a list or Series.
     shown: str = ""  # The text, where it has special characters.
@@ -94,22 +96,22 @@ def read_text(
     for cut in _folder_cuts(text, start, specials):
         try:
             pattern = Pattern.parse(text, plain, cut)
-        except FileOpsError as fault:
-            malformed = malformed or fault
+        except FileOpsError as failure:
+            malformed = malformed or failure
             continue
         if pattern.is_literal:
-            others.append(Reading(resolve(text[:cut] + pattern.head)))
+            others.append(Interpretation(resolve(text[:cut] + pattern.head)))
             continue
         folder = folder_of(pattern.head)
         base = resolve(text[:cut] + folder or ".").as_folder()
         below = _tidied(Pattern(pattern.tokens[len(folder) :]), base)
-        if not base.store.abilities.prefix_listing and _leaves_its_folder(below):
+        if not base.store.abilities.object_store and _leaves_its_folder(below):
             raise error(
                 "bad_pattern",
                 f"{shown} has ., .. or a path's start after its first wildcard or brace, where "
                 "they match nothing. Write it without them, or use --literal for a name.",
             )
-        others.append(Reading(base, below, _typed_folders(text[start:cut] + folder, base)))
+        others.append(Interpretation(base, below, _typed_folders(text[start:cut] + folder, base)))
     return Source(location, tuple(others), malformed, shown=shown)
 
 
@@ -141,7 +143,7 @@ def _leaves_its_folder(pattern: Pattern) -> bool:
 
 def _tidied(pattern: Pattern, base: Location) -> Pattern:
     """Where folders are real, "//" is "/"."""
-    if base.store.abilities.prefix_listing:
+    if base.store.abilities.object_store:
         return pattern
     tokens = pattern.tokens
     return Pattern(

@@ -47,7 +47,7 @@ class Walk:
         self._abilities = abilities = folder.store.abilities
         self._can_cut = abilities.ranged_listing
         self._limited = selection.limit is not None
-        if abilities.prefix_listing:
+        if abilities.object_store:
             self._flat = abilities.tree_listing and selection.depth is None
         else:
             self._flat = abilities.tree_listing and not matcher.prunes and not self._limited
@@ -62,7 +62,7 @@ class Walk:
         """Without `must_exist`, no request is spent to tell a missing prefix from an empty one."""
         self._enter(self._folder.path, self._matcher.routes)
         await self._run_scans()
-        if must_exist and not self._met_any and self._abilities.prefix_listing:
+        if must_exist and not self._met_any and self._abilities.object_store:
             await self._require_folder()
         if self._matcher.selection.markers:
             await self._find_markers()
@@ -103,20 +103,20 @@ class Walk:
     async def _scan(self, scan: Scan) -> None:
         try:
             await self._take_page(scan, await self._fetch(scan))
-        except FileOpsError as fault:
-            gone = fault.has_code("folder_not_found", "not_a_folder")
+        except FileOpsError as failure:
+            gone = failure.has_code("folder_not_found", "not_a_folder")
             if gone and scan.folder != self._folder.path:
                 return  # Removed since its parent was listed.
-            if gone or not self._pages or fault.code == "too_large":
+            if gone or not self._pages or failure.code == "too_large":
                 raise
-            self._fail(scan.folder, fault)
+            self._fail(scan.folder, failure)
         finally:
             self._running -= 1
 
-    def _fail(self, path: str, fault: FileOpsError) -> None:
+    def _fail(self, path: str, failure: FileOpsError) -> None:
         if self._run.on_error == "stop":
-            raise fault
-        self._collector.failures[path] = fault
+            raise failure
+        self._collector.failures[path] = failure
 
     async def _fetch(self, scan: Scan) -> Page:
         query = ListQuery(
@@ -142,9 +142,9 @@ class Walk:
             if not self._limited:  # The next page is fetched while this one is filtered.
                 self._start_waiting()
                 await asyncio.sleep(0)
-        for path, fault in page.failures:
+        for path, failure in page.failures:
             if self._matcher.concerns(path):
-                self._fail(path, fault)
+                self._fail(path, failure)
         entries = _within(scan, page.entries)
         if self._watch_for and pc.any(pc.starts_with(entries["path"], self._watch_for)).as_py():
             self.met_watched = True
@@ -157,7 +157,7 @@ class Walk:
             await self._descend(scan, onward_routes(scan, folders, ignore_case))
 
     def _collect(self, scan: Scan, entries: pa.RecordBatch, is_folder: pa.BooleanArray) -> None:
-        if not self._abilities.prefix_listing or self._matcher.type == "file":
+        if not self._abilities.object_store or self._matcher.type == "file":
             self._collector.add(entries)
             return
         self._collector.add(
@@ -210,7 +210,7 @@ class Walk:
     def _splits_by_folder(self, scan: Scan, page: Page) -> bool:
         """Whether to list a few big subfolders at once, on a store that cannot list ranges."""
         abilities = self._abilities
-        if abilities.ranged_listing or not abilities.prefix_listing:
+        if abilities.ranged_listing or not abilities.object_store:
             return False
         if not scan.flat or scan.token is not None or page.token is None or self._limited:
             return False

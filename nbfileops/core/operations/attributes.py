@@ -21,7 +21,7 @@ AT_ONCE = 32
 def to_write(step: Step, source: Entry) -> dict[str, str]:
     """The attributes that an upload can carry. The step notes the others."""
     if not (source.attributes or source.metadata):
-        step.lacks = ()
+        step.missing_attributes = ()
         return {}
     kept = step.destination.store.keeps(step.store)
     written = {
@@ -29,16 +29,18 @@ def to_write(step: Step, source: Entry) -> dict[str, str]:
         for name, value in source.attributes.items()
         if name in kept and name not in SEPARATE
     }
-    step.lacks = [name for name in _names(step, source) if name not in written]
+    step.missing_attributes = [name for name in _names(step, source) if name not in written]
     return written
 
 
 async def complete(step: Step, policy: Policy, run: Run) -> None:
     """Called once the target holds the file, and before the source is removed."""
-    if step.lacks == () or not _matters(step, policy):
+    if step.missing_attributes == () or not _matters(step, policy):
         return
     target, lost = step.destination, []
-    lacks = await _compare(step, run) if step.lacks is None else step.lacks
+    lacks = (
+        await _compare(step, run) if step.missing_attributes is None else step.missing_attributes
+    )
     for name in _wanted(lacks, policy):
         if name in SEPARATE and name in target.store.keeps(step.store):
             copy = partial(target.store.copy_attribute, name, step.store, step.entry.path)
@@ -46,7 +48,7 @@ async def complete(step: Step, policy: Policy, run: Run) -> None:
                 await run.retrying(partial(copy, target.path), target.store, step.store)
                 continue
             except FileOpsError as failure:
-                if failure.passing:
+                if failure.retryable:
                     raise
         lost.append(name)
     _report(step, lost, run)

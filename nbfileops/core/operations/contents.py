@@ -28,7 +28,7 @@ def is_local(location: Location) -> bool:
 
 def may_hide_links(location: Location) -> bool:
     """Some servers show a link as the file that it leads to, which may be the other end."""
-    return not (is_local(location) or location.store.abilities.prefix_listing)
+    return not (is_local(location) or location.store.abilities.object_store)
 
 
 def may_decrypt(step: Step, policy: Policy) -> bool:

@@ -13,19 +13,19 @@ def put_last(steps: Sequence[Step]) -> None:
     """Inner markers go before outer ones. A chain of renames has an order of its own."""
     alike = (step for step in steps if step.entry.path.endswith(MARKER))
     markers = [step for step in alike if step.pending and name_of(step.entry.path) == MARKER]
-    if not markers or any(step.after for step in steps):
+    if not markers or any(step.waits_for for step in steps):
         return
     first = max(step.wave for step in steps) + 1
     deepest = max(step.entry.path.count("/") for step in markers)
     for step in markers:
-        step.wave, step.closes = first + deepest - step.entry.path.count("/"), True
+        step.wave, step.is_done_file = first + deepest - step.entry.path.count("/"), True
 
 
 def released(wave: list[Step], steps: Sequence[Step]) -> list[Step]:
     """The wave without the markers of folders in which a step has failed. Those fail too."""
-    if not (markers := [step for step in wave if step.closes]):
+    if not (markers := [step for step in wave if step.is_done_file]):
         return wave
-    failed = (step for step in steps if step.fault)
+    failed = (step for step in steps if step.failure)
     unfinished = {(s.store, above) for s in failed for above in ("", *folders_above(s.entry.path))}
     for step in markers:
         if (step.store, parent_of(step.entry.path)) in unfinished:

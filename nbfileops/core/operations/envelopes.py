@@ -21,7 +21,7 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
         if step.target
         and not step.is_folder
         and step.store.address.protocol == "s3"
-        and (step.entry.size >= SHORTEST_CIPHERTEXT or step.fault)
+        and (step.entry.size >= SHORTEST_CIPHERTEXT or step.failure)
         and not step.entry.path.endswith(INSTRUCTION)
     ]
     planned = {
@@ -29,7 +29,11 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
         for step in plan.steps
         if step.entry.path.endswith(INSTRUCTION)
     }
-    names = [step.source.at(step.entry.path + INSTRUCTION) for step in objects if not step.beside]
+    names = [
+        step.source.at(step.entry.path + INSTRUCTION)
+        for step in objects
+        if not step.siblings_listed
+    ]
     seen = await look_up_all(names, run, files_only=True)
     suspects = []
     for step in objects:
@@ -44,7 +48,7 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
     async def join(pair: tuple[Step, Step]) -> None:
         step, instruction = pair
         is_new = (step.store, instruction.entry.path) not in planned
-        if step.fault and (is_new or step.fault.code == "source_not_found"):
+        if step.failure and (is_new or step.failure.code == "source_not_found"):
             return
         try:
             envelope = await envelope_of(step.source, Entry(step.entry.path), run, look=True)
@@ -56,9 +60,9 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
             if step.pending:
                 step.fail(failure)
         target = step.destination
-        step.instruction, instruction.carried = instruction, True
+        step.instruction, instruction.is_instruction = instruction, True
         instruction.target = target if policy.key else target.at(target.path + INSTRUCTION)
-        instruction.top = step.top
+        instruction.target_root = step.target_root
         if is_new:
             instruction.origin = step.origin
             plan.steps.append(instruction)
@@ -73,17 +77,17 @@ def share_fate(plan: Plan, policy: Policy) -> None:
         if instruction is None:
             continue
         for one, other in ((step, instruction), (instruction, step)):
-            if one.fault and other.pending:
+            if one.failure and other.pending:
                 other.fail(left_with(other, one))
             elif one.status == "skipped" and other.pending and policy.if_exists == "skip":
                 other.skip(f"It belongs with {one.source}, which was skipped.")
         if instruction.pending and policy.key and not policy.moves:
             instruction.skip("It is the envelope, which the decrypted file does not need.")
-        instruction.carried = step.pending
+        instruction.is_instruction = step.pending
 
 
 def left_with(step: Step, partner: Step) -> FileOpsError:
-    assert partner.fault
+    assert partner.failure
     return error(
-        partner.fault.code, f"{step.source} stays with {partner.source.name}: {partner.fault}"
+        partner.failure.code, f"{step.source} stays with {partner.source.name}: {partner.failure}"
     )

@@ -11,7 +11,7 @@ Status = Literal["planned", "copied", "moved", "deleted", "created", "skipped", 
 
 def may_have_happened(failure: FileOpsError) -> bool:
     """False for a plain refusal, after which nothing has changed."""
-    return failure.passing or failure.code == "store_error"
+    return failure.retryable or failure.code == "store_error"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Outcome:
     """
 
     status: Status = "planned"
-    fault: FileOpsError | None = None
+    failure: FileOpsError | None = None
     message: str | None = None
     verified: str | None = None
     arrived: bool = False  # The target holds the file.
@@ -73,11 +73,11 @@ class Outcome:
         self.status, self.unanswered = status, 0
 
     def fail(self, failure: FileOpsError) -> Self:
-        self.status, self.fault = "failed", failure.with_traceback(None)
+        self.status, self.failure = "failed", failure.with_traceback(None)
         return self
 
     def skip(self, reason: str, verified: str | None = None) -> Self:
-        self.status, self.fault, self.message = "skipped", None, reason
+        self.status, self.failure, self.message = "skipped", None, reason
         self.verified = verified or self.verified
         return self
 

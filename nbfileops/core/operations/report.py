@@ -61,14 +61,14 @@ class Report:
 
 def _is_unseen(step: Step) -> bool:
     entry = step.entry
-    return step.fault is not None and entry.type != "folder" and not (entry.etag or entry.size)
+    return step.failure is not None and entry.type != "folder" and not (entry.etag or entry.size)
 
 
 def outcome_of(step: Step, ended: bool) -> tuple[str, str | None, str | None]:
     """The row's status, error and message."""
     status: str = step.status
     code, message = None, step.message
-    if step.fault or (ended and step.pending and step.in_doubt):
+    if step.failure or (ended and step.pending and step.in_doubt):
         failure = failure_of(step)
         status, code, message = "failed", failure.code, failure.message
     elif ended and step.pending:
@@ -80,7 +80,7 @@ def outcome_of(step: Step, ended: bool) -> tuple[str, str | None, str | None]:
 
 def failure_of(step: Step) -> FileOpsError:
     """The step's failure, with what has or may have happened all the same."""
-    failure = step.fault
+    failure = step.failure
     if step.in_doubt:
         if step.arrived:
             unknown = f"{step.source} is at {step.target}, but may or may not be removed."

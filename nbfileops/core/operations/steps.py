@@ -43,7 +43,7 @@ class Policy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class OperationRequest:
     policy: Policy
     sources: Sequence[Source]
     collection: bool  # A frame or list was given.
@@ -69,24 +69,26 @@ class Step(Outcome):
     relative: str
     origin: int | None = None  # `Row.index`.
     target: Location | None = None
-    top: str = ""  # The target folder, which nothing may leave.
+    target_root: str = ""  # The target folder, which nothing may leave.
     # From the plan:
     old: Entry | None = None  # What is at the target.
     overwrite: bool = False
-    recases: bool = False  # The target is the source's own name in another letter case.
-    after: tuple["Step", ...] = ()  # These must be done first, as they read what it replaces.
+    changes_case: bool = False  # The target is the source's own name in another letter case.
+    waits_for: tuple["Step", ...] = ()  # These must be done first, as they read what it replaces.
     wave: int = 0
-    closes: bool = False  # A done file, which waits for the rest of its folder.
+    is_done_file: bool = False  # A done file, which waits for the rest of its folder.
     instruction: "Step | None" = None  # For the envelope of an encrypted object.
-    carried: bool = False  # It is another step's `instruction`.
-    bare: bool = False  # A folder whose contents were not looked for.
-    beside: bool = False  # All its neighbours were listed with it.
+    is_instruction: bool = False  # It is another step's `instruction`.
+    contents_unlisted: bool = False  # A folder whose contents were not looked for.
+    siblings_listed: bool = False  # All its neighbours were listed with it.
     may_stay: bool = False  # A folder that was not meant to be emptied.
     stays: bool = False  # A source folder that is also a target folder.
     access: Access | None = None
     earlier_verb: str | None = None  # A refused row keeps it, so that it is refused again.
     # For its transfer:
-    lacks: Collection[str] | None = None  # The source's attributes that the target lacks, if known.
+    missing_attributes: Collection[str] | None = (
+        None  # The source's attributes that the target lacks, if known.
+    )
     counted: int = 0  # Bytes that the progress shows for it.
 
     @property
@@ -107,10 +109,10 @@ class Step(Outcome):
 class Plan:
     steps: list[Step] = field(default_factory=list)  # Sorted by the source's URL.
     named: Step | None = None  # The one source that was given an exact new name.
-    sweeping: bool = False  # It comes from a pattern, a folder, a list or a frame.
+    is_bulk: bool = False  # It comes from a pattern, a folder, a list or a frame.
 
     def pending(self) -> list[Step]:
         return [step for step in self.steps if step.status == "planned"]
 
-    def first_fault(self) -> FileOpsError | None:
-        return next((step.fault for step in self.steps if step.fault), None)
+    def first_failure(self) -> FileOpsError | None:
+        return next((step.failure for step in self.steps if step.failure), None)

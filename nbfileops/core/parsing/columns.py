@@ -196,7 +196,7 @@ def _of_one_type(
     common = slices[filled[0]].type if filled else next(declared, TEXT)
     if dtype and not (dtype == "datetime" and pa.types.is_timestamp(common)):
         common = DTYPES[dtype]
-    faults = {}
+    failures = {}
 
     def refuse(at: int) -> None:
         origin = "--dtype asks for" if dtype else f"{files[filled[0]].url} has"
@@ -204,7 +204,7 @@ def _of_one_type(
         for numbers, other in ((at, common), (filled[0], slices[at].type)):
             if pa.types.is_timestamp(other) and may_be_serials(slices[numbers]):
                 cure = f"{cure_for_serials(name, files[numbers])}, or else string as the type."
-        faults[at] = files[at].refusal(
+        failures[at] = files[at].failure(
             f"column {quoted(name)} holds {_type_name(slices[at].type)}, where {origin} "
             f"{_type_name(common)}. {cure}"
         )
@@ -225,8 +225,8 @@ def _of_one_type(
             chunks[at] = slices[at].cast(common)
         except _CAST_ERRORS:
             refuse(at)
-    if faults:
-        raise FilesFailedError(faults)
+    if failures:
+        raise FilesFailedError(failures)
     return pa.chunked_array(chunks, common)
 
 

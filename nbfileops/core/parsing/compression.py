@@ -28,7 +28,7 @@ COMPRESSIONS = (*_UNPACKERS, "none")
 def only_member(file: IO[bytes], parsed: ParsedFile) -> zipfile.ZipInfo:
     members = _members(file)
     if len(members) != 1:
-        raise parsed.refusal(
+        raise parsed.failure(
             f"it holds {len(members):,} files, not one. Open it with zipfile and nbfileops.open."
         )
     return members[0]

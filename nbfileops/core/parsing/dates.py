@@ -41,15 +41,15 @@ def to_dates(texts: TextValues, date_format: str | None, *, forced: bool) -> pa.
     """Timestamps, in UTC where they have zones. None leaves the column as text."""
     if date_format:
         dates = _by_format(texts, date_format)
-        fault = f"which does not fit --date-format {date_format}"
+        failure = f"which does not fit --date-format {date_format}"
         forced = forced or texts.all_match(DATE)
     elif forced or texts.all_match(DATE):
         dates = _by_shape(texts, forced)
-        fault = "which is no date in a known form. Give --date-format"
+        failure = "which is no date in a known form. Give --date-format"
     else:
         return None
     if dates is not None and forced:
-        texts.refuse(np.asarray(dates.is_null()), f"{fault}, or give {texts.string_option}.")
+        texts.refuse(np.asarray(dates.is_null()), f"{failure}, or give {texts.string_option}.")
     return None if dates is None or dates.null_count else dates
 
 

@@ -46,7 +46,7 @@ def _read(text: IO[str], parsed: ParsedFile, delimiter: str | None) -> None:
     while len(lines) < wanted and (more := text.readlines(SAMPLE_SIZE)):
         lines += more
     if lines and "\0" in lines[0]:
-        raise parsed.refusal(
+        raise parsed.failure(
             "its first line has NUL bytes, as UTF-16 or a binary file has. "
             "Give --encoding utf-16-le, --compression or --parser."
         )
@@ -60,7 +60,7 @@ def _read(text: IO[str], parsed: ParsedFile, delimiter: str | None) -> None:
         name, (column,) = parsed.names[0], parsed.columns.values()
         held = (each for each in DELIMITERS if each in name)
         if any(not pc.match_substring(column.values, each).false_count for each in held):
-            raise parsed.refusal(f"it gives only the one column {quoted(name)}. Give --delimiter.")
+            raise parsed.failure(f"it gives only the one column {quoted(name)}. Give --delimiter.")
 
 
 def _with_doubled_quotes(field: re.Match[str]) -> str:
@@ -79,7 +79,7 @@ def _delimiter(lines: list[str], parsed: ParsedFile) -> str:
         return present[0] if present else ","
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=present)
     if dialect is None:
-        raise parsed.refusal("several delimiters fit it equally well. Give --delimiter.")
+        raise parsed.failure("several delimiters fit it equally well. Give --delimiter.")
     return str(dialect.delimiter or ",")
 
 
@@ -115,7 +115,7 @@ class _Splitter:
                 # A line of spaces is blank, whereas "" is a cell.
                 yield self._number, [] if cells == [""] and '"' not in self._line else cells
         except csv.Error:
-            raise self._parsed.refusal(
+            raise self._parsed.failure(
                 f"a quote in row {self._number + 1:,} is not closed at the end of its field. "
                 'Correct it, or give --backslash-quotes if it has \\" for a quote, as from Spark, '
                 "or --no-quotes if quotes are plain text."

@@ -37,8 +37,8 @@ def prefer_unicode(file: Any, parsed: ParsedFile) -> IO[bytes]:
         try:
             codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
             own = ParseOptions.encoding if is_whole or not data.isascii() else None
-        except UnicodeDecodeError as fault:
-            if mixture := _mixed_encodings_error(fault, parsed):
+        except UnicodeDecodeError as failure:
+            if mixture := _mixed_encodings_error(failure, parsed):
                 raise mixture from None
     if own and own != parsed.options.encoding:
         if not data.isascii():
@@ -49,29 +49,31 @@ def prefer_unicode(file: Any, parsed: ParsedFile) -> IO[bytes]:
     return file  # type: ignore[no-any-return]
 
 
-def decoding_error(fault: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError:
-    return (fault.encoding == "utf-8" and _mixed_encodings_error(fault, parsed)) or parsed.refusal(
-        f"it is not {fault.encoding} text near {_around(fault)!r}. Give --encoding, "
+def decoding_error(failure: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError:
+    return (
+        failure.encoding == "utf-8" and _mixed_encodings_error(failure, parsed)
+    ) or parsed.failure(
+        f"it is not {failure.encoding} text near {_around(failure)!r}. Give --encoding, "
         "such as cp1252 or utf-16 for a file from Windows, or --compression or --parser."
     )
 
 
-def _mixed_encodings_error(fault: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError | None:
+def _mixed_encodings_error(failure: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError | None:
     """The refusal for bytes that are not UTF-8, if one of their lines is."""
-    data = fault.object
+    data = failure.object
     if b"\0" in data or data.decode(errors="ignore").isascii():
         return None
     for line in data.splitlines():
         with suppress(UnicodeDecodeError):
             if not line.isascii() and (found := _UNICODE.search(text := line.decode())):
                 near = text[max(found.start() - 12, 0) : found.end() + 12]
-                return parsed.refusal(
-                    f"it mixes UTF-8 ({quoted(near)}) with another encoding ({_around(fault)!r}), "
-                    "so either would garble some lines. Save it in one, or give --encoding with "
-                    "--force-encoding if none of it is meant as UTF-8."
+                return parsed.failure(
+                    f"it mixes UTF-8 ({quoted(near)}) with another encoding "
+                    f"({_around(failure)!r}), so either would garble some lines. Save it in one, "
+                    "or give --encoding with --force-encoding if none of it is meant as UTF-8."
                 )
     return None
 
 
-def _around(fault: UnicodeDecodeError) -> bytes:
-    return fault.object[max(fault.start - 12, 0) : fault.end + 12]
+def _around(failure: UnicodeDecodeError) -> bytes:
+    return failure.object[max(failure.start - 12, 0) : failure.end + 12]

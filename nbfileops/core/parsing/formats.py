@@ -115,7 +115,7 @@ def check_options_apply(options: ParseOptions, used: Collection[str | None]) -> 
 def check_known(name: str, parsed: ParsedFile) -> None:
     parser, compression = format_of(name, parsed.options)
     if not parser and compression != "zip":
-        raise parsed.refusal(
+        raise parsed.failure(
             f"its name does not tell its format. Give --parser ({', '.join(PARSERS)}), "
             "or leave it out with --exclude."
         )
@@ -142,15 +142,15 @@ def parse(file: IO[bytes], name: str, parsed: ParsedFile) -> None:
         elif parser:
             _BINARY_PARSERS[parser](file, parsed)
         else:
-            raise parsed.refusal(f"it holds {quoted(name)}, of no known format. Give --parser.")
+            raise parsed.failure(f"it holds {quoted(name)}, of no known format. Give --parser.")
     except (FileOpsError, MemoryError):
         raise
-    except UnicodeDecodeError as fault:
-        raise decoding_error(fault, parsed) from None
-    except Exception as fault:  # Each library has errors of its own for a damaged file.
+    except UnicodeDecodeError as failure:
+        raise decoding_error(failure, parsed) from None
+    except Exception as failure:  # Each library has errors of its own for a damaged file.
         form = " ".join(filter(None, (compression, parser)))
-        cause = " ".join(str(fault).split())[:160] or type(fault).__name__
-        raise parsed.refusal(
+        cause = " ".join(str(failure).split())[:160] or type(failure).__name__
+        raise parsed.failure(
             f"it cannot be read as {form}: {cause!r}. "
             "If it is whole, give --parser or --compression."
         ) from None

@@ -59,7 +59,7 @@ def fields_frame(
         try:
             values = _column(name, pieces, files, options, messages.append)
         except FilesFailedError as refused:
-            messages = [refused.faults[min(refused.faults)].message]
+            messages = [refused.failures[min(refused.failures)].message]
             as_text = replace(options, dtype={"": "string"})
             values = joined_column(name, pieces, files, as_text, notify)
         series = _series(values)

@@ -99,7 +99,7 @@ def _check_no_footer(last: list[Row], names: list[str], parsed: ParsedFile) -> N
     is_total = len(values) > 1 and _TOTAL.fullmatch(values[0]) and values[:1] != before[:1]
     is_note = len(values) == 1 < len(before) and number > number_before + 1 and len(names) > 2
     if is_total or is_note:
-        raise parsed.refusal(
+        raise parsed.failure(
             f"the last row, {number:,}, starts with {quoted(values[0])}, like a total or a note. "
             "Give --skip-footer 1 to drop it, or --skip-footer 0 if it is data."
         )
@@ -243,7 +243,7 @@ class Grid:
         if stray.any():
             at = int(np.argmax(stray))
             other = "--columns" if self._length is None else "--delimiter, or quote the value"
-            raise self._parsed.refusal(
+            raise self._parsed.failure(
                 f"row {batch[owners[at]][0]:,} has {quoted(cells[at])} in column "
                 f"{positions[at] + 1}, which has no name. {header_hint(self._head)} "
                 f"Else give --names or {other}."
@@ -252,7 +252,7 @@ class Grid:
     def _check_even(self, batch: list[Row], uneven: np.ndarray) -> None:
         if uneven.any():
             number, cells = batch[int(np.argmax(uneven))]
-            raise self._parsed.refusal(
+            raise self._parsed.failure(
                 f"row {number:,} ({quoted(filled(cells)[0])}) has {len(cells)} of "
                 f"{max(self._length or 0, len(self._names))} fields, so it may be cut or shifted. "
                 "Give --pad-rows to accept that, --skip-footer N for closing lines, or --delimiter."

@@ -123,7 +123,7 @@ def _check_is_header(names: list[str], number: int, below: list[Row], parsed: Pa
 
 
 def _may_be_data(what: str, number: int, parsed: ParsedFile) -> FileOpsError:
-    return parsed.refusal(
+    return parsed.failure(
         f"row {number} holds {what}, so it may be data and no header. Give --no-header or --names "
         f"if so, and else the rows above the header: --skip-rows {number - 1}."
     )
@@ -183,7 +183,7 @@ def _check_no_units(names: list[str], rows: list[Row], parsed: ParsedFile) -> No
         if len(below) > 1 and all(_is_value(value) or value in MISSING for value in below):
             if all(value in MISSING for value in below):
                 continue
-            raise parsed.refusal(
+            raise parsed.failure(
                 f"row {number} has {quoted(cell)} above a column of values, like a row of units or "
                 f"a second header. Give --unit-rows 1 to drop it, --skip-rows {number - 1} if it "
                 "is the header, or --unit-rows 0 if it is data."

@@ -42,8 +42,8 @@ def _check_headers(files: Sequence[ParsedFile], options: ParseOptions) -> None:
     layouts = [{name_key(options.renamed(name)) for name in parsed.names} for parsed in files]
     uses = Counter(name for layout in layouts for name in layout)
     widths = Counter(len(parsed.names) for parsed in files)
-    faults = {
-        at: parsed.refusal(
+    failures = {
+        at: parsed.failure(
             f"its first row ({quoted(parsed.names[0])}) differs from that of other files as "
             "wide, so it may be data. Give --no-header or --names if so, and else --skip-rows 0."
         )
@@ -52,8 +52,8 @@ def _check_headers(files: Sequence[ParsedFile], options: ParseOptions) -> None:
         and widths[len(parsed.names)] > 1
         and 2 * sum(uses[name] == 1 for name in layout) >= len(layout)
     }
-    if faults:
-        raise FilesFailedError(faults)
+    if failures:
+        raise FilesFailedError(failures)
 
 
 def _check_names(files: Sequence[ParsedFile], options: ParseOptions) -> None:

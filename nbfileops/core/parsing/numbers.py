@@ -36,8 +36,8 @@ def to_numbers(texts: TextValues, decimal: str | None, *, forced: bool) -> pa.Ar
     stated = _number(decimal, f"{_GAPS} ") if decimal else NUMBER
     if not forced and (not texts.all_match(f"{stated}|{NUMBER}") or _has_codes(texts)):
         return None
-    fault = f"which is no number{f' under --decimal {decimal}' if decimal else ''}"
-    texts.refuse(~texts.matching(stated), f"{fault}. Correct it, or give {texts.string_option}.")
+    failure = f"which is no number{f' under --decimal {decimal}' if decimal else ''}"
+    texts.refuse(~texts.matching(stated), f"{failure}. Correct it, or give {texts.string_option}.")
     with_comma = np.full(len(texts.values), decimal == ",") if decimal else _commas(texts, forced)
     return None if with_comma is None else _converted(texts, with_comma, forced)
 

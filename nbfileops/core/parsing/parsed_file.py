@@ -39,7 +39,7 @@ class ParsedFile:
     def add(self, name: str, column: Column) -> None:
         new_name = self.options.renamed(name)
         if new_name in self.columns:
-            raise self.refusal(f"two columns would be named {quoted(new_name)}. Change --rename.")
+            raise self.failure(f"two columns would be named {quoted(new_name)}. Change --rename.")
         self.columns[new_name] = column
 
     def spend(self, count: int) -> None:
@@ -53,15 +53,15 @@ class ParsedFile:
     def warn(self, text: str) -> None:
         self.notices.append(f"{self.url}: {text}")
 
-    def refusal(self, cause_and_cure: str) -> FileOpsError:
+    def failure(self, cause_and_cure: str) -> FileOpsError:
         return error("parse_failed", f"{self.url}: {cause_and_cure}")
 
 
 class FilesFailedError(Exception):
     """Files whose values do not fit their column, by their position in the read."""
 
-    def __init__(self, faults: dict[int, FileOpsError]) -> None:
-        self.faults = faults
+    def __init__(self, failures: dict[int, FileOpsError]) -> None:
+        self.failures = failures
 
 
 def quoted(value: object) -> str:

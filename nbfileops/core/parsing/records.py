@@ -34,7 +34,7 @@ def read_json(text: IO[str], parsed: ParsedFile) -> None:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise parsed.refusal(f"an object has the key {quoted(key)} twice. Remove one.")
+            raise parsed.failure(f"an object has the key {quoted(key)} twice. Remove one.")
         return record
 
     decoder = json.JSONDecoder(object_pairs_hook=unique)
@@ -47,10 +47,10 @@ def read_json(text: IO[str], parsed: ParsedFile) -> None:
     document += text.read()
     try:
         values = list(_values(document, 0, _SPACE, decoder, parsed))
-    except json.JSONDecodeError as fault:
-        raise parsed.refusal(
-            f"line {fault.lineno:,} is not valid JSON at column {fault.colno:,} ({fault.msg}). "
-            "Correct it, or give --parser lines."
+    except json.JSONDecodeError as failure:
+        raise parsed.failure(
+            f"line {failure.lineno:,} is not valid JSON at column {failure.colno:,} "
+            f"({failure.msg}). Correct it, or give --parser lines."
         ) from None
     del document
     _fill(_json_records(values, parsed)[: options.rows], parsed, "strings")
@@ -86,7 +86,7 @@ def _json_records(values: list[Any], parsed: ParsedFile) -> list[Any]:
     if path := parsed.options.records:
         for key in path.split("."):
             if not all(isinstance(value, dict) and key in value for value in values):
-                raise parsed.refusal(f"it has no key {quoted(key)} for --records.")
+                raise parsed.failure(f"it has no key {quoted(key)} for --records.")
             inner = (value[key] for value in values)
             values = [
                 item for each in inner for item in (each if isinstance(each, list) else [each])
@@ -159,7 +159,7 @@ def _xml_records(
         elif parent is None or parent.getparent() is not None:
             continue
         if name != (first := first or name):
-            raise parsed.refusal(
+            raise parsed.failure(
                 f"its root holds both {quoted(first)} and {quoted(name)}. "
                 "Name the element that is a row with --records."
             )
@@ -178,7 +178,7 @@ def _flatten(element: Any, prefix: str, record: dict[str, str], parsed: ParsedFi
         own = prefix.removesuffix(".") or name
         fields[f"{own}.text" if own in fields else own] = "".join(element.itertext())
     if repeated := fields.keys() & record.keys():
-        raise parsed.refusal(
+        raise parsed.failure(
             f"the record at line {element.sourceline} has {quoted(min(repeated))} twice. "
             "Name the element that is a row with --records."
         )

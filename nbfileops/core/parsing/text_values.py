@@ -71,7 +71,7 @@ class TextValues:
         owners, firsts = np.unique(self._owners[unfit], return_index=True)
         raise FilesFailedError(
             {
-                int(file): self.files[file].refusal(f"{self._described(at)}, {cause_and_cure}")
+                int(file): self.files[file].failure(f"{self._described(at)}, {cause_and_cure}")
                 for file, at in zip(owners, np.flatnonzero(unfit)[firsts], strict=True)
             }
         )

@@ -22,7 +22,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
 def read_workbook(file: IO[bytes], parsed: ParsedFile) -> None:
     openpyxl = require("openpyxl", "Reading a workbook", "read")
     if not zipfile.is_zipfile(file):
-        raise parsed.refusal(
+        raise parsed.failure(
             "it is no .xlsx workbook, or it has a password. Save it as .xlsx without one, "
             "or give --parser if it is something else."
         )
@@ -48,7 +48,7 @@ def _chosen_sheet(book: Any, parsed: ParsedFile) -> Any:
     if (name := parsed.options.sheet) is not None:
         if name not in sheets:
             hint = suggestion(name, sheets) or f" It has: {', '.join(map(quoted, sheets))}."
-            raise parsed.refusal(f"it has no sheet {quoted(name)} for --sheet.{hint}")
+            raise parsed.failure(f"it has no sheet {quoted(name)} for --sheet.{hint}")
         return sheets[name]
     if len(sheets) == 1:
         return book.worksheets[0]
@@ -63,7 +63,7 @@ def _chosen_sheet(book: Any, parsed: ParsedFile) -> Any:
     tables = [name for name in used if widths[name] > 1] or used
     if len(tables) > 1:
         names = ", ".join(map(quoted, tables[:10]))
-        raise parsed.refusal(f"it has tables in several sheets: {names}. Choose one with --sheet.")
+        raise parsed.failure(f"it has tables in several sheets: {names}. Choose one with --sheet.")
     if tables and len(used) > 1:
         parsed.warn(
             f"read the sheet {quoted(tables[0])}, the only one with several columns. "
@@ -143,7 +143,7 @@ def _check_calculated(sheet: Any, blanks: set[tuple[int, int]], parsed: ParsedFi
         parsed.spend(0)
         for cell in cells:
             if cell.data_type == "f" and (cell.row, cell.column) in blanks:
-                raise parsed.refusal(
+                raise parsed.failure(
                     f"the formula in {cell.coordinate} was saved without its value. "
                     "Open the workbook in a spreadsheet program and save it again."
                 )

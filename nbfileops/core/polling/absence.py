@@ -55,13 +55,13 @@ class Absence:
 
     async def _exists(self, file: tuple[int, str]) -> bool | None:
         source, url = file
-        stores = (reading.location.store for reading in self._scanners[source].readings)
+        stores = (meaning.location.store for meaning in self._scanners[source].meanings)
         store = next(store for store in stores if url.startswith(store.url("")))
         path = url.removeprefix(store.url(""))
         try:
             entry = await self._run.retrying(lambda: store.stat(path, follow_links=True))
         except FileOpsError as failure:
-            if failure.passing:
+            if failure.retryable:
                 raise
             return None  # For example, the account may list but not read.
         finally:

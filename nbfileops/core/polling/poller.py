@@ -117,7 +117,7 @@ class Poller:
             folder, missing = scanner.folder, scanner.missing
             if not missing or missing.code != "folder_not_found" or folder.url in self._awaited:
                 continue
-            if folder.store.abilities.prefix_listing:
+            if folder.store.abilities.object_store:
                 # There, an inbox that was emptied is not there at all.
                 scanner.has_had_folder |= self.readiness.seen.knows_any_under(folder.url)
                 if scanner.has_had_folder:
@@ -215,7 +215,7 @@ class Poller:
 
 
 def _never_came(scanner: Scanner, missing: FileOpsError) -> FileOpsError:
-    if missing.code != "folder_not_found" or not scanner.folder.store.abilities.prefix_listing:
+    if missing.code != "folder_not_found" or not scanner.folder.store.abilities.object_store:
         return missing
     hint = "On this store a folder goes with its last file, unless %fop mkdir made it."
     return error(missing.code, f"{missing.message} {hint}")

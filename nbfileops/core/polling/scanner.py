@@ -14,7 +14,7 @@ from nbfileops.core.listing.lookalikes import is_absent
 from nbfileops.core.listing.patterns import STAR, Pattern
 from nbfileops.core.listing.search import find, for_row
 from nbfileops.core.listing.selection import Matcher, Selection
-from nbfileops.core.listing.sources import Reading, Source
+from nbfileops.core.listing.sources import Interpretation, Source
 from nbfileops.core.polling import versions
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_batch, to_entries
@@ -63,24 +63,24 @@ class Scanner:
         self._stored: dict[str, Location] = {}  # By composed URL.
 
     @property
-    def readings(self) -> list[Reading]:
+    def meanings(self) -> list[Interpretation]:
         """With each pattern's folder in the Unicode form in which it was found."""
         patterns = [
             replace(each, location=self._stored.get(composed(each.location.url), each.location))
             for each in self.source.others
         ]
-        return [*patterns, Reading(self.source.location)]
+        return [*patterns, Interpretation(self.source.location)]
 
     @property
     def folder(self) -> Location:
         """The folder that must exist for anything to be found."""
-        location = self.readings[0].location
+        location = self.meanings[0].location
         return location if location.is_folder else location.parent
 
     @property
     def prefixes(self) -> list[Location]:
         """The path of whatever a look finds starts with one of these."""
-        return list(map(self._top, self.readings))
+        return list(map(self._top, self.meanings))
 
     @property
     def vanished_folder(self) -> str | None:
@@ -88,7 +88,7 @@ class Scanner:
 
         On an object store, a folder simply goes with its last file.
         """
-        if not self.missing or self.folder.store.abilities.prefix_listing:
+        if not self.missing or self.folder.store.abilities.object_store:
             return None
         if self.missing.code == "folder_not_found":
             return self.folder.url
@@ -129,43 +129,43 @@ class Scanner:
         # A walk keeps to one level by itself; a matcher has to be told.
         usual = None if selection.descends or selection.filters else Pattern((STAR,))
         parts = []
-        for reading in self.readings:
-            location = reading.location
+        for meaning in self.meanings:
+            location = meaning.location
             account = pc.equal(files["account"].fill_null(""), text(location.account or ""))
-            near = files.filter(pc.and_(account, self._lie_under(files, reading)))
+            near = files.filter(pc.and_(account, self._lie_under(files, meaning)))
             if not near.num_rows:
                 continue
             columns = {name: near[name] for name in versions.VERSION}
             columns["path"] = pc.utf8_slice_codeunits(near["path"], len(location.store.url("")))
             entries = results.table(ENTRIES, near.num_rows, {**columns, "type": "file"})
-            spelled = pc.utf8_lower if self._is_caseless_name(reading) else lambda paths: paths
+            spelled = pc.utf8_lower if self._is_caseless_name(meaning) else lambda paths: paths
             is_named = pc.equal(spelled(entries["path"]), spelled(text(location.path)))
             itself = entries.filter(is_named)
             folder = location.as_folder()
             inside = pc.starts_with(
-                entries["path"], folder.path, ignore_case=self._has_caseless_folders(reading)
+                entries["path"], folder.path, ignore_case=self._has_caseless_folders(meaning)
             )
             below = entries.filter(inside)
-            matcher = Matcher(folder.path, reading.pattern or usual, selection)
+            matcher = Matcher(folder.path, meaning.pattern or usual, selection)
             kept = pa.Table.from_batches(map(matcher.keep, below.to_batches()), ENTRIES)
             parts += [self._rows(Found(location.parent, itself)), self._rows(Found(folder, kept))]
         return parts
 
-    def _has_caseless_folders(self, reading: Reading) -> bool:
-        return self.ignores_case and bool(reading.typed)
+    def _has_caseless_folders(self, meaning: Interpretation) -> bool:
+        return self.ignores_case and bool(meaning.typed)
 
-    def _is_caseless_name(self, reading: Reading) -> bool:
+    def _is_caseless_name(self, meaning: Interpretation) -> bool:
         """A plain name is also found in another case."""
-        return self.ignores_case and not (self.source.may_be_pattern or reading.location.is_folder)
+        return self.ignores_case and not (self.source.may_be_pattern or meaning.location.is_folder)
 
-    def _top(self, reading: Reading) -> Location:
-        if self._is_caseless_name(reading):
-            return reading.location.parent
-        return reading.top if self._has_caseless_folders(reading) else reading.location
+    def _top(self, meaning: Interpretation) -> Location:
+        if self._is_caseless_name(meaning):
+            return meaning.location.parent
+        return meaning.top if self._has_caseless_folders(meaning) else meaning.location
 
-    def _lie_under(self, files: pa.Table, reading: Reading) -> pa.ChunkedArray:
-        below = pc.starts_with(files["path"], reading.location.url, ignore_case=self.ignores_case)
-        return pc.and_(below, pc.starts_with(files["path"], self._top(reading).url))
+    def _lie_under(self, files: pa.Table, meaning: Interpretation) -> pa.ChunkedArray:
+        below = pc.starts_with(files["path"], meaning.location.url, ignore_case=self.ignores_case)
+        return pc.and_(below, pc.starts_with(files["path"], self._top(meaning).url))
 
     async def _find(self) -> list[Found]:
         try:
@@ -185,7 +185,7 @@ class Scanner:
             self._run.notify(failure.message)  # It names a look-alike, which is not waited for.
         if failure.code == "folder_not_found":
             return failure
-        if folder.path and not (self.has_had_folder and store.abilities.prefix_listing):
+        if folder.path and not (self.has_had_folder and store.abilities.object_store):
             try:
                 if not await self._run.retrying(lambda: store.stat(folder.path)):
                     return store.not_found(folder.path)
@@ -206,7 +206,7 @@ class Scanner:
             try:
                 target = await self._run.retrying(lambda: store.stat(link.path, follow_links=True))
             except FileOpsError as failure:
-                if failure.passing or failure.has_code(*PERMANENT):
+                if failure.retryable or failure.has_code(*PERMANENT):
                     raise
                 target = None
             self._run.pages += 1

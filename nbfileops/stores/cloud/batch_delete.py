@@ -61,14 +61,14 @@ class BatchingStore(BucketStore):
             return {}
         answer = await self.send_batch(*_packed(list(requests.values())))
         replies = _unpacked(answer, len(requests))
-        if None in replies or not (answer.ok or answer.passing):
+        if None in replies or not (answer.ok or answer.retryable):
             self._takes_batches = False
         outcomes: dict[int, Removed | FileOpsError] = {}
         for index, reply in zip(requests, replies, strict=True):
             path = entries[index].path
-            if reply is None or reply.passing:
+            if reply is None or reply.retryable:
                 message = f"The server did not confirm removing {self.url(path)}. Try again."
-                outcomes[index] = error("store_error", message, passing=True)
+                outcomes[index] = error("store_error", message, retryable=True)
             elif reply.ok:
                 outcomes[index] = await self.removed(path, reply)
         return outcomes

@@ -18,7 +18,7 @@ from nbfileops.stores.contract import Abilities, Download, ListQuery, Page, Stor
 from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_entries
 
 BUCKET_ABILITIES = Abilities(
-    prefix_listing=True,
+    object_store=True,
     tree_listing=True,
     server_copy=True,
     create_if_absent=True,
@@ -131,7 +131,7 @@ class BucketStore(Store):
                 raise self.unsupported("read a part of a file")
             else:
                 message = f"The server did not send {self.url(path)} as it is stored. Try again."
-                failure = error("verification_failed", message, passing=True)
+                failure = error("verification_failed", message, retryable=True)
                 yield Download(entry, _counted(reply, size, failure))
         finally:
             reply.release()
@@ -168,7 +168,7 @@ class BucketStore(Store):
 
     def damaged(self, path: str) -> FileOpsError:
         message = f"The bytes for {self.url(path)} were damaged on their way. Try again."
-        return error("verification_failed", message, passing=True)
+        return error("verification_failed", message, retryable=True)
 
     async def _probe_folder(self, folder: str) -> tuple[Entry | None, bool]:
         """The folder's own marker, and whether it holds anything else."""

@@ -48,7 +48,7 @@ class Reply:
         return 200 <= self.status < 300
 
     @property
-    def passing(self) -> bool:
+    def retryable(self) -> bool:
         return self.status in (408, 429, 500, 502, 503, 504)
 
     def is_throttled(self) -> bool:

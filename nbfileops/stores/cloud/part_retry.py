@@ -14,12 +14,15 @@ TRIES_UNANSWERED = 3
 FIRST_PAUSE = 0.25
 
 
-async def persistently(action: Callable[[], Awaitable[T]]) -> T:
+async def retrying_part(action: Callable[[], Awaitable[T]]) -> T:
     """For a part. Among thousands some fail, and starting the file afresh would never end."""
 
     def again(state: RetryCallState) -> bool:
         failure = state.outcome and state.outcome.exception()
-        if not (isinstance(failure, FileOpsError) and failure.passing) or failure.code == "timeout":
+        if (
+            not (isinstance(failure, FileOpsError) and failure.retryable)
+            or failure.code == "timeout"
+        ):
             return False
         return state.attempt_number < (TRIES if failure.code == "store_error" else TRIES_UNANSWERED)
 

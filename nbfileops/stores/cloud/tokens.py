@@ -37,7 +37,7 @@ class Tokens:
         outcome = await asyncio.shield(self._latest)
         if isinstance(outcome, FileOpsError):
             # A new error for each caller, without the library's exception behind it.
-            raise error(outcome.code, outcome.message, passing=outcome.passing)
+            raise error(outcome.code, outcome.message, retryable=outcome.retryable)
         return outcome.headers
 
     def refused(self) -> None:

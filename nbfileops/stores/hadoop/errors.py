@@ -36,13 +36,13 @@ def translate(store: Store, path: str, java_class: str, text: str) -> FileOpsErr
         return error(
             "standby",
             f"The NameNode at {root} is on standby. Name the active one, or the name service.",
-            passing=True,
+            retryable=True,
         )
     if "Name node is in safe mode" in text or kind == "SafeModeException":  # Often wrapped.
         return error(
             "safe_mode",
             f"The NameNode at {root} is in safe mode. Wait for it, or ask its administrator.",
-            passing="manually" not in text,
+            retryable="manually" not in text,
         )
     if kind == "FileNotFoundException":
         return store.not_found(path)
@@ -63,8 +63,10 @@ def translate(store: Store, path: str, java_class: str, text: str) -> FileOpsErr
         return error("unsafe_name", f"Hadoop does not allow the name {url}. Choose another.")
     if kind in _QUOTAS:
         return error("no_space", f"There is no room for {url}: {said}.")
-    passing = kind in ("RetriableException", "NotReplicatedYetException") or "replicated to" in text
-    return error("store_error", f"{url}: {said or kind}.", passing=passing)
+    retryable = (
+        kind in ("RetriableException", "NotReplicatedYetException") or "replicated to" in text
+    )
+    return error("store_error", f"{url}: {said or kind}.", retryable=retryable)
 
 
 def login_failed(store: Store, reason: str) -> FileOpsError:

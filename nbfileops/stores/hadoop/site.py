@@ -74,9 +74,9 @@ class Site:
             settings = ElementTree.parse(file).iter("property")
         except FileNotFoundError:
             return
-        except (OSError, ElementTree.ParseError) as fault:
+        except (OSError, ElementTree.ParseError) as failure:
             raise error(
-                "bad_account", f"Cannot read the Hadoop configuration {file}: {fault}."
+                "bad_account", f"Cannot read the Hadoop configuration {file}: {failure}."
             ) from None
         for each in settings:
             self.values[each.findtext("name", "").strip()] = each.findtext("value", "").strip()

@@ -115,8 +115,8 @@ class HadoopStore(Store):
             return None
         try:
             return await self.ask_status(path)
-        except FileOpsError as fault:
-            if not fault.has_code(*NOT_THERE):
+        except FileOpsError as failure:
+            if not failure.has_code(*NOT_THERE):
                 raise
             return None
 
@@ -153,8 +153,8 @@ class HadoopStore(Store):
                             yield data
                         else:
                             last += data  # Held back until the version is sure.
-            except FileOpsError as fault:
-                if not fault.has_code("timeout", "source_changed"):
+            except FileOpsError as failure:
+                if not failure.has_code("timeout", "source_changed"):
                     await check_unchanged(all_came=False)  # A replaced file has lost its blocks.
                 raise
             await check_unchanged(all_came=offset == max(start, end))
@@ -163,7 +163,7 @@ class HadoopStore(Store):
                     "connection_failed",
                     f"The cluster sent {offset - start} of {end - start} bytes of "
                     f"{self.url(path)}. Try again.",
-                    passing=True,
+                    retryable=True,
                 )
             if last:
                 yield last
@@ -204,10 +204,12 @@ class HadoopStore(Store):
     async def publish(self, source: str, target: str, overwrite: bool) -> None:
         try:
             await self.ask_rename(source, target, overwrite)
-        except FileOpsError as refusal:
-            if refusal.passing or not refusal.has_code(*NOT_THERE, "target_exists", "store_error"):
+        except FileOpsError as failure:
+            if failure.retryable or not failure.has_code(
+                *NOT_THERE, "target_exists", "store_error"
+            ):
                 raise
-            if STRANDED in refusal.message:  # No cause matters more than where the old file is.
+            if STRANDED in failure.message:  # No cause matters more than where the old file is.
                 raise
             if not await self.stat(source):
                 raise self.not_found(source) from None
@@ -215,7 +217,7 @@ class HadoopStore(Store):
             if there and (there.type == "folder" or not overwrite or source == target):
                 raise self.exists(target) from None
             await self.folder_status(parent_of(target))
-            if "encryption zone" in refusal.message or "nameservice" in refusal.message:
+            if "encryption zone" in failure.message or "nameservice" in failure.message:
                 raise self.unsupported("rename across encryption zones or name services") from None
             raise
 
@@ -273,8 +275,8 @@ class _HadoopUpload(Upload):
         data, self._buffer = bytes(self._buffer), bytearray()
         try:
             await self._sink.write(data)
-        except FileOpsError as refusal:
-            if refusal.has_code(*NOT_THERE):
+        except FileOpsError as failure:
+            if failure.has_code(*NOT_THERE):
                 await self._store.folder_status(parent_of(self._path))
             raise
         return self._sink

@@ -78,8 +78,8 @@ class Slot(Generic[C]):
             if outcome.set_running_or_notify_cancel():
                 try:
                     outcome.set_result(function())
-                except Exception as fault:
-                    outcome.set_exception(fault)
+                except Exception as failure:
+                    outcome.set_exception(failure)
             del call, function, outcome  # They may hold megabytes.
 
 
@@ -112,7 +112,7 @@ class Pool(Generic[C]):
         self._opening: set[asyncio.Task[None]] = set()
         self._waiters: deque[_Waiter] = deque()
         self._parked: dict[Slot[C], _Parked] = {}
-        self._refusal: tuple[FileOpsError, object, float] | None = None
+        self._failure: tuple[FileOpsError, object, float] | None = None
         self._closed_at = -LINGER
         self._capped_at = self._pause = 0.0
         self._was_denied = False  # Whether the cap is due to a wrong login, and no passing fault.
@@ -135,9 +135,9 @@ class Pool(Generic[C]):
             slot.connection.changing = False
             try:
                 return slot, await self.call(slot, action)
-            except FileOpsError as fault:
+            except FileOpsError as failure:
                 was_idle = slot.idle_since is not None
-                dead = fault.code == "connection_failed" and not slot.connection.changing
+                dead = failure.code == "connection_failed" and not slot.connection.changing
                 if not (dead and (was_idle or not replaced)):
                     raise
                 replaced = True
@@ -149,8 +149,8 @@ class Pool(Generic[C]):
             raise _closed()
         try:
             return await slot.submit(lambda: action(slot.connection))
-        except FileOpsError as fault:
-            if not ends_connection(fault):
+        except FileOpsError as failure:
+            if not ends_connection(failure):
                 self.release(slot)
                 raise
             # What ended one connection has mostly ended those beside it.
@@ -168,8 +168,8 @@ class Pool(Generic[C]):
         try:
             # It may be all that closes a file, so a cancellation does not take it back.
             return await asyncio.shield(slot.submit(lambda: action(slot.connection)))
-        except FileOpsError as fault:
-            if ends_connection(fault):
+        except FileOpsError as failure:
+            if ends_connection(failure):
                 self.discard(slot)
             raise
 
@@ -201,7 +201,7 @@ class Pool(Generic[C]):
         slots = list(self._slots)
         for slot in slots:
             self._forget(slot)
-        self._refusal = None
+        self._failure = None
         if slots:
             await asyncio.wait([asyncio.wrap_future(slot.end()) for slot in slots], timeout=1)
         self._dispatch()
@@ -218,10 +218,10 @@ class Pool(Generic[C]):
             self.cap, self._pause = self._limit, 0.0
 
     async def _acquire(self, urgent: bool) -> Slot[C]:
-        if self._refusal and not self._slots:
-            refusal, asker, until = self._refusal
+        if self._failure and not self._slots:
+            failure, asker, until = self._failure
             if asker is ASKER.get() and time.monotonic() < until:
-                raise _copy(refusal)
+                raise _copy(failure)
         if len(self._idle) == len(self._slots) and not self._was_denied:
             self._pause = min(self._pause, FIRST_PAUSE)  # New work does not inherit a long pause.
         granted: asyncio.Future[Slot[C]] = asyncio.get_running_loop().create_future()
@@ -276,9 +276,9 @@ class Pool(Generic[C]):
         slot: Slot[C] = Slot()
         try:
             slot.connection = await slot.submit(lambda: context.run(self._connect))
-        except Exception as fault:
+        except Exception as failure:
             slot.end()
-            self._refuse(fault, context.get(ASKER))
+            self._refuse(failure, context.get(ASKER))
         else:
             self._slots.add(slot)
             self._idle.append(slot)
@@ -289,21 +289,23 @@ class Pool(Generic[C]):
             self._opening.discard(asyncio.current_task())
         self._dispatch()
 
-    def _refuse(self, fault: Exception, asker: object) -> None:
+    def _refuse(self, failure: Exception, asker: object) -> None:
         if self._slots:
-            self._lower_cap(fault)
+            self._lower_cap(failure)
             return
-        if isinstance(fault, FileOpsError) and not fault.passing:
-            self._refusal = _copy(fault), asker, time.monotonic() + REFUSAL_HOLDS
+        if isinstance(failure, FileOpsError) and not failure.retryable:
+            self._failure = _copy(failure), asker, time.monotonic() + REFUSAL_HOLDS
         # Another command may have somebody to ask, so it gets a try of its own.
         for waiter in [each for each in self._waiters if each.context.get(ASKER) is asker]:
             self._waiters.remove(waiter)
-            waiter.slot.set_exception(_copy(fault) if isinstance(fault, FileOpsError) else fault)
+            waiter.slot.set_exception(
+                _copy(failure) if isinstance(failure, FileOpsError) else failure
+            )
 
-    def _lower_cap(self, fault: Exception) -> None:
+    def _lower_cap(self, failure: Exception) -> None:
         self.cap, now = len(self._slots), time.monotonic()
         # Repeating a wrong password soon could lock the account.
-        self._was_denied = isinstance(fault, FileOpsError) and not fault.passing
+        self._was_denied = isinstance(failure, FileOpsError) and not failure.retryable
         if self._was_denied:
             self._pause = LONGEST_PAUSE
         elif now >= self._capped_at + self._pause:  # Logins that began together count once.
@@ -311,14 +313,14 @@ class Pool(Generic[C]):
         self._capped_at = now
 
 
-def ends_connection(fault: FileOpsError) -> bool:
-    return fault.passing and fault.code != "file_in_use"
+def ends_connection(failure: FileOpsError) -> bool:
+    return failure.retryable and failure.code != "file_in_use"
 
 
 def _closed() -> FileOpsError:
-    return error("connection_failed", "The connection was closed. Try again.", passing=True)
+    return error("connection_failed", "The connection was closed. Try again.", retryable=True)
 
 
-def _copy(fault: FileOpsError) -> FileOpsError:
+def _copy(failure: FileOpsError) -> FileOpsError:
     """One for each caller, and without the chain, whose frames hold the password."""
-    return error(fault.code, fault.message, passing=fault.passing)
+    return error(failure.code, failure.message, retryable=failure.retryable)

@@ -18,17 +18,15 @@ CHUNK = 1 << 20  # What a reader should give at a time.
 
 class BlockingStore(Store):
     @abstractmethod
-    def translate(self, path: str, fault: Exception) -> FileOpsError:
+    def translate(self, path: str, failure: Exception) -> FileOpsError:
         """Our error for the library's. A dead connection is `connection_failed`."""
 
     def attempt(self, path: str, action: Callable[[], T]) -> T:
         """`action`, raising only `FileOpsError`, and with no library's exception chained to it."""
         try:
             return action()
-        except FileOpsError as fault:
-            failure = fault
-        except Exception as fault:
-            failure = self.translate(path, fault)
+        except Exception as raised:
+            failure = raised if isinstance(raised, FileOpsError) else self.translate(path, raised)
         failure.__context__ = None
         raise failure from None
 
@@ -142,8 +140,8 @@ class Session(Connection):
         self.make_folder(parent_of(folder), wanted)
         try:
             self.store.attempt(folder, lambda: self.mkdir(folder))
-        except FileOpsError as refusal:
-            if refusal.passing:
+        except FileOpsError as failure:
+            if failure.retryable:
                 raise
             if self.stat(folder):  # Somebody else was quicker.
                 return
@@ -162,8 +160,8 @@ class Session(Connection):
             raise self.store.not_empty(path)
         try:
             self.store.attempt(path, lambda: self.rmdir(path))
-        except FileOpsError as refusal:
-            if refusal.passing or self.stat(path):  # Else somebody was quicker.
+        except FileOpsError as failure:
+            if failure.retryable or self.stat(path):  # Else somebody was quicker.
                 raise
 
     def check_folder(self, folder: str) -> None:

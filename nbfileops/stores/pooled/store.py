@@ -85,8 +85,8 @@ class PooledStore(BlockingStore, Generic[S]):
         self.check_changeable(path)
         try:
             await self.call(path, lambda session: session.remove_folder(path))
-        except FileOpsError as fault:
-            if fault.code != "folder_not_found":
+        except FileOpsError as failure:
+            if failure.code != "folder_not_found":
                 raise
 
     async def close(self) -> None:
@@ -108,10 +108,10 @@ class PooledStore(BlockingStore, Generic[S]):
         async def publish() -> None:
             try:
                 await self.call(path, attempt)
-            except FileOpsError as fault:
+            except FileOpsError as failure:
                 is_in_place = replacements and await self._recover(replacements[-1])
                 # Without its source, the file that is in place is the work of another program.
-                if not is_in_place or fault.has_code("source_not_found", "target_exists"):
+                if not is_in_place or failure.has_code("source_not_found", "target_exists"):
                     raise
 
         task = asyncio.create_task(publish())
@@ -130,5 +130,5 @@ class PooledStore(BlockingStore, Generic[S]):
     async def _recover(self, broken: Replacement) -> bool:
         try:
             return await self.call(broken.target, lambda session: session.recover(*broken))
-        except FileOpsError as fault:
-            raise stranded(self, broken.target, broken.aside, fault.message) from None
+        except FileOpsError as failure:
+            raise stranded(self, broken.target, broken.aside, failure.message) from None

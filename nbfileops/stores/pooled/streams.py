@@ -56,9 +56,9 @@ class _Stream:
             self._sent = True
             try:
                 return session.store.attempt(self.path, lambda: action(session))
-            except FileOpsError as fault:
+            except FileOpsError as failure:
                 file, self.file = self.file, None
-                if file and not ends_connection(fault):
+                if file and not ends_connection(failure):
                     try:
                         file.close()
                     except Exception:
@@ -223,8 +223,8 @@ class WriteStream(_Stream, Upload):
                     self.path,
                     lambda: session.writer(self._staged, self.path, self._options, self._offset),
                 )
-            except FileOpsError as refusal:
-                self._may_exist = existed or refusal.passing
+            except FileOpsError as failure:
+                self._may_exist = existed or failure.retryable
                 raise
         writer = self.file
         session.changing = self._offset > 0  # Bytes appended twice would spoil the file.

@@ -191,8 +191,8 @@ class Browser:
         """Turns a mistake into a notice."""
         try:
             yield
-        except FileOpsError as fault:
-            self.say(fault.message)
+        except FileOpsError as failure:
+            self.say(failure.message)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -61,9 +61,9 @@ class Listing(Task[Listed]):
         self._arrived = []
         folder = parts[-1].folder
         failures = [failure for found in parts for failure in results.failures_of(found)]
-        for place, fault in failures:
+        for place, failure in failures:
             if place.path == folder.path:
-                raise fault
+                raise failure
         tables = [results.listing_rows(found) for found in parts]
         if failures and options.on_error != "discard":
             relative = [place.path.removeprefix(folder.path) for place, _ in failures]

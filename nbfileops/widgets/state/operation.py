@@ -60,8 +60,8 @@ class Operation:
         """For a rename or a new folder."""
         try:
             one_name(name)
-        except FileOpsError as fault:
-            self._ask_again(fault)
+        except FileOpsError as failure:
+            self._ask_again(failure)
             return
         folder = self.chosen.folder
         if self.action == "mkdir":
@@ -198,6 +198,6 @@ class Operation:
         task = self._task = Task(work, self._browser.questions, ended)
         task.start()
 
-    def _ask_again(self, fault: FileOpsError | None) -> None:
-        self.stage, self.error = "asking", fault
+    def _ask_again(self, failure: FileOpsError | None) -> None:
+        self.stage, self.error = "asking", failure
         self._on_change()

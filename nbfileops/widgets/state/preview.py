@@ -61,25 +61,27 @@ def preview(file: Location, size: int) -> Preview:
         with open_file(file.url, **reach) as stream:
             image = stream.read(LARGEST_WHOLE)
         return Preview(_reading(file), image=image, image_format=_IMAGES[suffix])
-    trouble = ""
+    why_no_table = ""
     if suffix in _TABLES and size:
         try:
             table = first_rows(file.url, rows=ROWS, account=reach["account"])
             code = magic_line("fread", file.url, rows=ROWS, **naming(file))
             return Preview(code, f"First {ROWS} rows" if len(table) >= ROWS else "", table=table)
-        except FileOpsError as fault:
-            if not fault.has_code("parse_failed", "missing_library", "too_large"):
+        except FileOpsError as failure:
+            if not failure.has_code("parse_failed", "missing_library", "too_large"):
                 raise
-            trouble = fault.message
+            why_no_table = failure.message
     with open_file(file.url, **reach) as stream:
         head = (unpack(stream) if unpack else stream).read(TEXT_BYTES + 1)
     if not head or b"\0" in head:
-        return Preview(_reading(file), trouble or ("It is not text." if head else "It is empty."))
+        return Preview(
+            _reading(file), why_no_table or ("It is not text." if head else "It is empty.")
+        )
     is_whole = len(head) <= TEXT_BYTES
     text = getincrementaldecoder("utf-8-sig")("replace").decode(head[:TEXT_BYTES], is_whole)
     if suffix == ".json" and "\n" not in text.strip() and text.lstrip().startswith(("{", "[")):
         text = _indented(text)
-    note = trouble or ("" if is_whole else f"First {readable_size(TEXT_BYTES)}")
+    note = why_no_table or ("" if is_whole else f"First {readable_size(TEXT_BYTES)}")
     return Preview(_reading(file, TEXT_BYTES), note, text=text)
 
 

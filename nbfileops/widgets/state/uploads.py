@@ -28,9 +28,9 @@ class Uploads:
                 with path.open("xb") as stream:
                     stream.write(file.content)
                 os.utime(path, (file.modified.timestamp(),) * 2)
-        except OSError as fault:
+        except OSError as failure:
             self.discard()
-            raise error("bad_input", f"{path.name} cannot be taken: {fault.strerror}.") from None
+            raise error("bad_input", f"{path.name} cannot be taken: {failure.strerror}.") from None
 
     def call(self, folder: Location) -> Call:
         """A browser does not tell where its files came from, so the line cannot either."""

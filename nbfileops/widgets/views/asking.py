@@ -68,8 +68,8 @@ class Name:
         self.widget = box("nbf-naming", self.first_control)
 
     def hint(self) -> str:
-        fault = self._operation.error
-        return message(fault.message, "bad") if fault else ""
+        failure = self._operation.error
+        return message(failure.message, "bad") if failure else ""
 
     def draw(self) -> None:
         """The box holds all its state."""

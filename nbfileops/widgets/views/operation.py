@@ -162,11 +162,11 @@ class OperationSheet(Sheet):
         put(self.note, value=cut(self._subject()))
         show(self._head, stage != "ended" or rows is not None)
         if rows is None:
-            fault = operation.error
+            failure = operation.error
             put(self._outcome, value="")
-            note = error_note("Nothing was changed", fault.message) if fault else None
+            note = error_note("Nothing was changed", failure.message) if failure else None
             put(self._rows, value=note or waiting_note("Making the plan…"))
-            show(self._head, not fault)
+            show(self._head, not failure)
         else:
             put(self._rows, value=steps.table(rows, operation, is_plan=planning))
             if stage != "running":

@@ -19,16 +19,16 @@ def is_interactive() -> bool:
 def as_text(browser: Browser) -> str:
     with browser.lock:
         query, rows = browser.as_listed, browser.rows
-        fault, partial = browser.error, browser.partial
-    if fault:
-        return f"{visible(query.text)}\nError ({fault.code}): {fault.message}"
+        failure, partial = browser.error, browser.partial
+    if failure:
+        return f"{visible(query.text)}\nError ({failure.code}): {failure.message}"
     totals = "still being listed" if partial else described(rows.totals(rows.present))
     lines = [f"{visible(query.text)}  ({totals})"]
     for row in rows.records(rows.order[:MOST_ROWS]):
         time = f"{row['modified']:%Y-%m-%d %H:%M}" if row["modified"] else ""
         size = readable_size(row["size"]) if row["type"] in ("file", "link") else ""
-        failure = f"  ({row['error']})" if row["error"] else ""
-        lines.append(f"  {time:16}  {size:>10}  {visible(row['relative_path'])}{failure}")
+        code = f"  ({row['error']})" if row["error"] else ""
+        lines.append(f"  {time:16}  {size:>10}  {visible(row['relative_path'])}{code}")
     if len(rows) > MOST_ROWS and not partial:
         lines.append(f"  … and {len(rows) - MOST_ROWS:,} more")
     return "\n".join([*lines, f"As a DataFrame: {unsigned(browse_line(query))}"])

@@ -42,8 +42,8 @@ class UsageSheet(Sheet):
         return f"files = {browse_line(self._query)}\n{usage}"
 
     def draw(self) -> None:
-        if fault := self._listing.error:
-            put(self._body, value=error_note("This cannot be listed", fault.message))
+        if failure := self._listing.error:
+            put(self._body, value=error_note("This cannot be listed", failure.message))
             return
         so_far = f"{counted(self._listing.count, 'file')} so far"
         put(self._body, value=self._charts or waiting_note("Counting…", so_far))

@@ -80,7 +80,8 @@ def test_a_second_call_starts_afresh_whatever_the_users_settings(demo, monkeypat
     monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "true")
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
     monkeypatch.delenv("NO_PROXY")
-    before, server = (dict(os.environ), os.getcwd()), psutil.Process(demo._server.pid)  # noqa: SLF001
+    before = dict(os.environ), os.getcwd()
+    (server,) = (each for each in psutil.Process().children() if str(demo.folder) in each.cmdline())
     assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
     (demo.folder / "scratch/mine").touch()
     second = nbfileops.demo()

@@ -130,7 +130,7 @@ def test_a_failed_write_that_was_caught_cannot_be_published(local, monkeypatch, 
 
 
 def test_a_small_file_is_sent_again_after_a_passing_fault(local, monkeypatch):
-    faults, finish = [error("connection_failed", "Lost.", passing=True)], LocalUpload.finish
+    faults, finish = [error("connection_failed", "Lost.", retryable=True)], LocalUpload.finish
 
     async def flaky(upload):
         staged = await finish(upload)
@@ -215,7 +215,7 @@ def test_a_lost_reply_to_the_publish_is_no_failure(local, monkeypatch, small_blo
 
     async def lose_reply(upload):
         await commit(upload)
-        raise error("connection_failed", "Lost.", passing=True)
+        raise error("connection_failed", "Lost.", retryable=True)
 
     monkeypatch.setattr(LocalUpload, "commit", lose_reply)
     with nbfileops.open(f"{local.url}f", "xb") as file:

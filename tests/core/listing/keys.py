@@ -11,7 +11,7 @@ from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.locations import Location
 
 RANGED = Abilities(
-    prefix_listing=True, tree_listing=True, ordered=True, ranged_listing=True, concurrency=128
+    object_store=True, tree_listing=True, ordered=True, ranged_listing=True, concurrency=128
 )
 KINDS = {
     "ranged": RANGED,

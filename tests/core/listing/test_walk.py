@@ -191,7 +191,7 @@ class Faulty(Keys):
 
 def test_passing_faults_are_retried_and_others_are_not():
     def busy(times):
-        return Faulty(["a"], {"": [error("store_error", "busy", passing=True)] * times}).at()
+        return Faulty(["a"], {"": [error("store_error", "busy", retryable=True)] * times}).at()
 
     assert listed(busy(2), run=Run(retries=2, retry_interval=0)) == ["a"]
     with pytest.raises(FileOpsError, match="busy"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import nbfileops
 from nbfileops.core.operations import outcome
 
-OWNED = {"status", "fault", "message", "verified", "arrived", "unanswered"}
+OWNED = {"status", "failure", "message", "verified", "arrived", "unanswered"}
 
 
 def test_no_other_module_assigns_to_an_outcome():

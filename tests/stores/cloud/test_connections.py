@@ -79,7 +79,7 @@ def test_a_change_that_may_have_happened_is_not_repeated(served):
     for change in (lambda: client.write("g", b"x"), lambda: client.remove("f", expected=entry)):
         hang_up_once(stub)
         fault = failure(change)
-        assert (fault.code, fault.passing, len(stub.calls)) == ("connection_failed", True, 1)
+        assert (fault.code, fault.retryable, len(stub.calls)) == ("connection_failed", True, 1)
 
 
 def test_connections_are_kept_but_not_over_a_sleep(served, monkeypatch):
@@ -104,7 +104,7 @@ def test_a_body_that_is_cut_short_is_a_fault(served):
 
     stub.fault = cut
     fault = failure(client.read, "f")
-    assert (fault.code, fault.passing) == ("connection_failed", True)
+    assert (fault.code, fault.retryable) == ("connection_failed", True)
 
 
 def test_a_refused_port_and_a_silent_server(port, caplog):
@@ -121,7 +121,7 @@ def test_a_refused_port_and_a_silent_server(port, caplog):
         await staged.commit()
 
     silent = [failure(engine.run, call) for call in (store.stat("f"), upload())]
-    assert {(fault.code, fault.passing) for fault in silent} == {("timeout", True)}
+    assert {(fault.code, fault.retryable) for fault in silent} == {("timeout", True)}
     assert MARKER not in "".join(map(everything_about, [refused, *silent])) + caplog.text
 
 
@@ -141,7 +141,7 @@ def test_certificates_are_checked(tmp_path, monkeypatch):
     context, authority = self_signed(tmp_path)
     with AzureStub(tls=context) as stub:
         fault = failure(engine.run, signed_store(stub.endpoint).stat("f"))
-        assert (fault.code, fault.passing, stub.calls) == ("bad_certificate", False, [])
+        assert (fault.code, fault.retryable, stub.calls) == ("bad_certificate", False, [])
         assert MARKER not in everything_about(fault)
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", authority)  # The cure works without a restart.
         assert failure(engine.run, signed_store(stub.endpoint).stat("f")).code == "login_failed"

@@ -240,6 +240,6 @@ def test_a_part_that_stays_refused_is_given_up_and_the_old_file_kept(cloud, monk
     monkeypatch.setattr(part_retry, "FIRST_PAUSE", 0.001)
     stub.calls.clear()
     stub.fault = lambda call: call.body == DATA[: 2 * QUANTUM] and Answer(500)
-    assert failure(client.write, "f", DATA, overwrite=True).passing
+    assert failure(client.write, "f", DATA, overwrite=True).retryable
     assert sum(call.body == DATA[: 2 * QUANTUM] for call in stub.calls) == part_retry.TRIES
     assert client.read("f") == b"0123456789"

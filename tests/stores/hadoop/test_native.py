@@ -54,7 +54,7 @@ def test_a_refused_token_does_not_fall_back_to_another_user(place, connect):
     fields[fields[0] + 5] ^= 1  # In its password.
     token = urlsafe_b64encode(fields).decode()
     refusal = failure(connect(place.url, delegation_token=token).listing())
-    assert (refusal.code, refusal.passing) == ("login_failed", False)
+    assert (refusal.code, refusal.retryable) == ("login_failed", False)
     assert token not in told(refusal)
 
 

@@ -234,7 +234,7 @@ def test_a_silent_namenode_times_out_and_the_next_try_takes_another(place, conne
         port = silent.getsockname()[1]
         alone = connect(f"{place.rig.name}://127.0.0.1:{port}/", timeout=0.3)
         refusal = failure(alone.listing())
-        assert (refusal.code, refusal.passing) == ("timeout", True)
+        assert (refusal.code, refusal.retryable) == ("timeout", True)
 
         work = engine.Work(connect(f"{place.rig.name}://127.0.0.1:{port}/").listing())
         time.sleep(0.3)
@@ -262,7 +262,7 @@ def test_a_cut_connection_is_replaced_as_the_same_user(place, connect):
 def test_a_refused_port_is_named(place, connect):
     port = free_port()
     refusal = failure(connect(f"{place.rig.name}://127.0.0.1:{port}/").store.stat("x"))
-    assert (refusal.code, refusal.passing) == ("connection_failed", True)
+    assert (refusal.code, refusal.retryable) == ("connection_failed", True)
     assert str(port) in refusal.message
     assert "refused" in refusal.message
 

@@ -171,7 +171,7 @@ def test_a_gateway_sends_the_bytes_itself_and_lists_a_file_by_name(gateway, web)
 def test_a_body_of_the_wrong_length_is_a_fault(gateway, web, sent):
     gateway.files["/f"] = b"0123456789"
     gateway.answers["OPEN"] = 200, sent
-    assert failure(web.get("f")).passing
+    assert failure(web.get("f")).retryable
 
 
 def test_false_is_a_refusal(gateway, web):
@@ -210,7 +210,7 @@ def test_an_overwrite_in_steps_that_loses_an_answer_leaves_a_whole_target(
         run(renaming)
         assert gateway.files == {"/b": b"new"}
     else:
-        assert failure(renaming).passing
+        assert failure(renaming).retryable
         assert gateway.files == {"/a": b"new", "/b": b"old"}
 
 
@@ -265,7 +265,7 @@ def test_a_change_whose_answer_is_lost_is_not_sent_again(gateway, web):
     gateway.answers = {"RENAME": None, "DELETE": None}
     for change in web.store.rename("a", "b", overwrite=False), web.store.remove("a"):
         refusal = failure(change)
-        assert (refusal.code, refusal.passing) == ("connection_failed", True)
+        assert (refusal.code, refusal.retryable) == ("connection_failed", True)
         assert TOKEN not in told(refusal)
     changes = [each["op"] for each in gateway.requests if each["op"] in gateway.answers]
     assert changes == ["RENAME", "DELETE"]
@@ -280,7 +280,7 @@ def test_a_namenode_that_decodes_twice_is_found_out(gateway, web):
 
 
 @pytest.mark.parametrize(
-    ("answer", "code", "passing"),
+    ("answer", "code", "retryable"),
     [
         (
             remote(403, "org.apache.hadoop.ipc.StandbyException", "not in state standby"),
@@ -302,11 +302,11 @@ def test_a_namenode_that_decodes_twice_is_found_out(gateway, web):
         ((503, b""), "store_error", True),
     ],
 )
-def test_no_refusal_is_taken_for_a_missing_file(gateway, web, caplog, answer, code, passing):
+def test_no_refusal_is_taken_for_a_missing_file(gateway, web, caplog, answer, code, retryable):
     caplog.set_level(logging.DEBUG)
     gateway.answers["*"] = answer
     refusal = failure(web.store.stat("f"))
-    assert (refusal.code, refusal.passing) == (code, passing)
+    assert (refusal.code, refusal.retryable) == (code, retryable)
     assert TOKEN not in told(refusal) + caplog.text
     assert len(gateway.requests) == 1
 
@@ -328,7 +328,7 @@ def test_certificates_are_checked_and_data_never_leaves_tls(gateways, connect, t
     secure, plain = gateways(tmp_path), gateways()
     secure.files["/f"] = b"f"
     refusal = failure(connect(secure.url, delegation_token=TOKEN).listing())
-    assert (refusal.code, refusal.passing) == ("bad_certificate", False)
+    assert (refusal.code, refusal.retryable) == ("bad_certificate", False)
     assert "ca_file" in refusal.message
     assert TOKEN not in told(refusal)
     assert failure(connect(secure.url, ca_file=tmp_path / "none").listing()).code == "bad_account"

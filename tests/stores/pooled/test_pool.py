@@ -29,7 +29,7 @@ class Server:
         with self._door:
             self.tries += 1
             if sum(not each.closed.is_set() for each in self.connections) >= self.allows:
-                raise error("connection_failed", "Too many.", passing=True)
+                raise error("connection_failed", "Too many.", retryable=True)
             self.connections.append(Counted())
             return self.connections[-1]
 
@@ -101,10 +101,10 @@ def test_a_call_is_repeated_only_if_it_sent_no_change(changing):
         seen.append(connection)
         connection.changing = changing
         if len(seen) == 1:
-            raise error("connection_failed", "Cut.", passing=True)
+            raise error("connection_failed", "Cut.", retryable=True)
 
     if changing:
-        assert failure(pool.run(dying_once)).passing
+        assert failure(pool.run(dying_once)).retryable
     else:
         run(pool.run(dying_once))
     assert len(set(seen)) == (1 if changing else 2)
@@ -116,7 +116,7 @@ def test_a_server_that_always_hangs_up_is_not_tried_for_ever():
     server = Server()
 
     def dying(_):
-        raise error("connection_failed", "Cut.", passing=True)
+        raise error("connection_failed", "Cut.", retryable=True)
 
     assert failure(Pool(server.connect, 2).run(dying)).code == "connection_failed"
     assert server.tries == 2

@@ -90,7 +90,7 @@ def test_a_file_that_changes_during_a_read(place, own, change):
                 pass
 
     fault = failure(read())
-    assert fault.code == "source_changed" or (change == "shrinks" and fault.passing)
+    assert fault.code == "source_changed" or (change == "shrinks" and fault.retryable)
     assert own.names() == ["a"]
 
 
@@ -139,8 +139,8 @@ def test_a_cut_upload_fails_and_is_cleared_away(place, client, relay):
     upload = run(own.store.write(f"{own.folder}a", WriteOptions(overwrite=True)))
     run(upload.write(LARGE))
     relay.cut()
-    assert failure(upload.finish()).passing
-    assert failure(upload.commit()).passing
+    assert failure(upload.finish()).retryable
+    assert failure(upload.commit()).retryable
     run(upload.abort())
     assert place.files() == {"a": b"old"}
 
@@ -169,7 +169,7 @@ def test_a_silent_line_times_out_and_the_next_try_works(place, client, relay):
     own.names()
     relay.frozen = True
     fault = failure(own.listing())
-    assert (fault.code, fault.passing) == ("timeout", True)
+    assert (fault.code, fault.retryable) == ("timeout", True)
     relay.frozen = False
     assert own.names() == ["a"]
 

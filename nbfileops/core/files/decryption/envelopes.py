@@ -95,11 +95,11 @@ async def envelope_of(
     instruction = location.at(location.path + INSTRUCTION)
     try:
         fields = _fields(await run.retrying(lambda: _start_of(instruction), location.store))
-    except FileOpsError as fault:
+    except FileOpsError as failure:
         # S3 denies a missing key to an account that may not list.
-        if not fault.has_code("source_not_found", "unsafe_name", "access_denied"):
+        if not failure.has_code("source_not_found", "unsafe_name", "access_denied"):
             raise
-        if fault.code == "access_denied" and expected:
+        if failure.code == "access_denied" and expected:
             raise
         fields = {}
     if any(name in fields for name in _WRAPPED_KEYS):

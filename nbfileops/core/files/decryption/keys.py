@@ -96,10 +96,10 @@ def load_key(file: str | os.PathLike[str]) -> Key:
     try:
         with open(name, "rb") as opened:
             content = opened.read(LONGEST_KEY_FILE)
-    except (OSError, ValueError) as fault:
+    except (OSError, ValueError) as failure:
         # The name is left out where it may be the key itself, pasted in place of its file.
         shown = "given" if _is_pasted(name) else name
-        cause = getattr(fault, "strerror", None) or "Not a file name"
+        cause = getattr(failure, "strerror", None) or "Not a file name"
         raise _bad_key(shown, f"cannot be read: {cause}. Give the path of a local file.") from None
     readings = [content, content.rstrip(b"\r\n")]
     with suppress(ValueError):
@@ -142,5 +142,5 @@ def _private_key(name: str, readings: list[bytes]) -> "RSAPrivateKey | None":
     return None
 
 
-def _bad_key(name: str, fault: str) -> FileOpsError:
-    return error("decryption_failed", f"The key file {name} {fault}")
+def _bad_key(name: str, failure: str) -> FileOpsError:
+    return error("decryption_failed", f"The key file {name} {failure}")

@@ -19,8 +19,8 @@ async def check_each(steps: Iterable[Step], check: Callable[[Step], Awaitable[No
     async def attempt(step: Step) -> None:
         try:
             await check(step)
-        except FileOpsError as fault:
-            step.fail(fault)
+        except FileOpsError as failure:
+            step.fail(failure)
 
     await each(steps, attempt, AT_ONCE)
 
@@ -43,8 +43,8 @@ class Collisions:
             try:
                 source_id = identities.of(step.store, step.entry.path)
                 self._ends[step] = source_id, identities.of(target.store, target.path)
-            except FileOpsError as fault:
-                step.fail(fault)
+            except FileOpsError as failure:
+                step.fail(failure)
 
     def check(self) -> list[list[Step]]:
         """Gives the groups of files whose targets only a case-blind server would take for one."""
@@ -76,7 +76,7 @@ class Collisions:
                         [step], f"{step.target} has the name of a source. Do this in two goes."
                     )
             elif source != target and step.pending and target in readers:
-                step.after = tuple(readers[target])
+                step.waits_for = tuple(readers[target])
         self._order()
         return _case_variants(writers)
 
@@ -89,7 +89,7 @@ class Collisions:
         elif source.store is not target.store:
             step.fail(same_file(step))
         else:
-            step.recases = True
+            step.changes_case = True
 
     def _check_target(self, steps: list[Step], is_also_folder: bool) -> None:
         first = steps[0]
@@ -99,7 +99,7 @@ class Collisions:
                 f"{first.source} and {steps[1].source} would both become {first.target}. "
                 "Leave one out, or give each a target of its own.",
             )
-        elif is_also_folder and not first.destination.store.abilities.prefix_listing:
+        elif is_also_folder and not first.destination.store.abilities.object_store:
             _collide(
                 steps,
                 f"{first.target} would have to be both a file and a folder. "
@@ -107,7 +107,7 @@ class Collisions:
             )
 
     def _order(self) -> None:
-        waiting = {step: step.after for step in self._ends if step.after}
+        waiting = {step: step.waits_for for step in self._ends if step.waits_for}
         while True:
             try:
                 order = list(TopologicalSorter(waiting).static_order())
@@ -116,7 +116,7 @@ class Collisions:
                 ring: list[Step] = cycle.args[1]
             for step in ring:
                 waiting.pop(step, None)
-                step.after = ()
+                step.waits_for = ()
                 step.fail(
                     error(
                         "cycle",
@@ -125,20 +125,20 @@ class Collisions:
                     )
                 )
         for step in order:
-            step.wave = max((earlier.wave + 1 for earlier in step.after), default=0)
+            step.wave = max((earlier.wave + 1 for earlier in step.waits_for), default=0)
 
 
 def _collide(steps: Sequence[Step], message: str) -> None:
-    fault = error("collision", message)
+    failure = error("collision", message)
     for step in steps:
         if step.pending:
-            step.fail(fault)
+            step.fail(failure)
 
 
 def _case_variants(writers: dict[str, list[Step]]) -> list[list[Step]]:
     groups = defaultdict(list)
     for target, (step, *_) in writers.items():
-        if step.pending and not step.destination.store.abilities.prefix_listing:
+        if step.pending and not step.destination.store.abilities.object_store:
             groups[folded(target)].append(step)
     return [steps for steps in groups.values() if len(steps) > 1]
 

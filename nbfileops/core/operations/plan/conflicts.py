@@ -9,7 +9,7 @@ from nbfileops.core.listing.lookup import Existing, children, folded, look_up_al
 from nbfileops.core.operations.plan import same_file_probe, updates
 from nbfileops.core.operations.plan.collisions import same_file
 from nbfileops.core.operations.plan.identities import AT_ONCE
-from nbfileops.core.operations.steps import Plan, Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Plan, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import Entry
@@ -30,7 +30,7 @@ def full_folder(folder: Location) -> FileOpsError:
 
 
 class Conflicts:
-    def __init__(self, plan: Plan, request: Request, run: Run) -> None:
+    def __init__(self, plan: Plan, request: OperationRequest, run: Run) -> None:
         self._plan, self._request, self._policy, self._run = plan, request, request.policy, run
         self._seen: dict[Store, dict[str, Existing]] = {}
         self._folder_steps: dict[Location, Step] = {}
@@ -41,17 +41,18 @@ class Conflicts:
         if self._policy.no_check:
             return
         steps = [step for step in self._plan.steps if step.target and self._matters(step)]
-        tops = {step.destination.at(step.top) for step in steps}
+        tops = {step.destination.at(step.target_root) for step in steps}
         inner = {
-            (step.destination.store, parent_of(step.destination.path), step.top) for step in steps
+            (step.destination.store, parent_of(step.destination.path), step.target_root)
+            for step in steps
         }
         between = {
             Location(store, above)
             for store, folder, top in inner
-            if not store.abilities.prefix_listing
+            if not store.abilities.object_store
             for above in folders_above(f"{folder}/", top)
         }
-        wanted = [step.destination for step in steps if step.destination.path != step.top]
+        wanted = [step.destination for step in steps if step.destination.path != step.target_root]
         # A name found in a top folder spares the look at that. With many files, time counts more.
         early = [top for top in tops if len(wanted) >= MANY * len(tops)]
         looking = asyncio.create_task(each(early, self._look_at_top, AT_ONCE))
@@ -112,19 +113,19 @@ class Conflicts:
 
     def follow_chains(self) -> None:
         """A step that waits for one that will not run cannot run either."""
-        for step in sorted((s for s in self._plan.steps if s.after), key=lambda s: s.wave):
-            unmet = [earlier for earlier in step.after if not earlier.pending]
-            if step.pending and any(self._policy.moves or each.fault for each in unmet):
+        for step in sorted((s for s in self._plan.steps if s.waits_for), key=lambda s: s.wave):
+            unmet = [earlier for earlier in step.waits_for if not earlier.pending]
+            if step.pending and any(self._policy.moves or each.failure for each in unmet):
                 if self._policy.if_exists == "skip":
                     step.skip(EXISTS)
                 else:
                     step.fail(still_needed(step))
 
     def _matters(self, step: Step) -> bool:
-        if step.fault:
+        if step.failure:
             resumes = self._policy.moves and self._policy.if_exists == "update"
-            return resumes and step.fault.has_code("source_not_found", "folder_not_found")
-        return step.pending and not (step.carried and self._policy.key)
+            return resumes and step.failure.has_code("source_not_found", "folder_not_found")
+        return step.pending and not (step.is_instruction and self._policy.key)
 
     def _allow_file_beside_folder(self, targets: list[Location]) -> None:
         """A bucket may hold both `x` and `x/`. Where the plan does too, neither is in the way."""
@@ -134,7 +135,7 @@ class Conflicts:
                 for path, there in seen.items()
                 if isinstance(there, Entry) and there.path != path
             }
-            if namesakes and store.abilities.prefix_listing:
+            if namesakes and store.abilities.object_store:
                 paths = {target.path for target in targets if target.store is store}
                 paths |= {above for path in paths for above in folders_above(path)}
                 for path in (path for path, other in namesakes.items() if other in paths):
@@ -144,14 +145,14 @@ class Conflicts:
         """The target folder may be a link, and need not exist; but no file may be in its way."""
         if not top.path:
             return {"": Entry("", type="folder")}
-        above = () if top.store.abilities.prefix_listing else folders_above(top.path)
+        above = () if top.store.abilities.object_store else folders_above(top.path)
         for path in (top.path, *above):
             try:
                 found = await stat(top.at(path), self._run) or await stat(
                     top.at(path[:-1]), self._run
                 )
-            except FileOpsError as fault:
-                return {} if fault.code == "access_denied" else {top.path: fault}
+            except FileOpsError as failure:
+                return {} if failure.code == "access_denied" else {top.path: failure}
             if found:
                 return {path: found}
         return {}
@@ -159,10 +160,12 @@ class Conflicts:
     def _obstacle(self, step: Step) -> FileOpsError | Step | None:
         """What keeps the folder of a step's target from being one."""
         target = step.destination
-        key = (target.store, parent_of(target.path), step.top)
+        key = (target.store, parent_of(target.path), step.target_root)
         if key not in self._obstacles:
             folders = list(folders_above(target.path))
-            found = (self._in_the_way(target.at(path), step.top) for path in reversed(folders))
+            found = (
+                self._in_the_way(target.at(path), step.target_root) for path in reversed(folders)
+            )
             self._obstacles[key] = next(filter(None, found), None)
         return self._obstacles[key]
 
@@ -173,7 +176,7 @@ class Conflicts:
             return None if is_above else _with_cure(there)
         if there is None or there.type == "folder":
             return None
-        if is_above and (there.type == "link" or folder.store.abilities.prefix_listing):
+        if is_above and (there.type == "link" or folder.store.abilities.object_store):
             return None
         if step := self._folder_steps.get(folder):
             if step.pending and (step.overwrite or (step.old and step.old.type == "folder")):
@@ -187,7 +190,7 @@ class Conflicts:
     async def _decide(self, step: Step) -> None:
         assert step.old
         try:
-            if step.fault:
+            if step.failure:
                 if await updates.has_arrived(step, step.old, self._policy, self._run):
                     step.skip("The source is gone, and the target matches its row.")
                     step.gone = True
@@ -195,15 +198,15 @@ class Conflicts:
                 await self._decide_folder(step, step.old)
             else:
                 await self._decide_file(step, step.old)
-        except FileOpsError as fault:
-            _refuse(step, fault)
+        except FileOpsError as failure:
+            _refuse(step, failure)
         self._run.progress.files += 1
 
     async def _decide_file(self, step: Step, old: Entry) -> None:
         policy, target = self._policy, step.destination
-        if step.recases or await same_file_probe.is_own_name(step, old, self._run):
+        if step.changes_case or await same_file_probe.is_own_name(step, old, self._run):
             self._recase(step)
-        elif step.after and policy.moves:
+        elif step.waits_for and policy.moves:
             step.old = None  # It will have gone.
         elif await self._linked(step, old):
             raise same_file(step)
@@ -225,7 +228,7 @@ class Conflicts:
         is_same_name = folded(step.source.name) == folded(step.destination.name)
         if self._policy.verb != "rename" or not is_same_name:
             raise same_file(step)
-        step.recases, step.old = True, None
+        step.changes_case, step.old = True, None
 
     async def _linked(self, step: Step, old: Entry) -> bool:
         """Whether one end is a link that leads to the other."""
@@ -242,11 +245,11 @@ class Conflicts:
             old = step.old = await stat(target, self._run) or old
         elif old.type == "link":
             raise _through_link(target)
-        if step.recases or await same_file_probe.is_own_name(step, old, self._run):
+        if step.changes_case or await same_file_probe.is_own_name(step, old, self._run):
             self._recase(step)
             return
         if old.type != "folder":
-            if target.path == step.top:
+            if target.path == step.target_root:
                 raise target.store.not_a_folder(target.path)
             if choice == "error":
                 raise target.store.exists(old.path)
@@ -274,9 +277,9 @@ def still_needed(step: Step) -> FileOpsError:
     )
 
 
-def _refuse(step: Step, fault: FileOpsError) -> None:
-    step.fail(fault)
-    if fault.code == "unsafe_name":
+def _refuse(step: Step, failure: FileOpsError) -> None:
+    step.fail(failure)
+    if failure.code == "unsafe_name":
         step.target = None  # So that feeding the row back cannot write there.
 
 
@@ -286,10 +289,10 @@ def _is_a_folder(target: Location) -> FileOpsError:
     )
 
 
-def _with_cure(fault: FileOpsError) -> FileOpsError:
-    if fault.code != "access_denied":
-        return fault
-    return error(fault.code, f"{fault.message} To write unseen, add --no-check --overwrite.")
+def _with_cure(failure: FileOpsError) -> FileOpsError:
+    if failure.code != "access_denied":
+        return failure
+    return error(failure.code, f"{failure.message} To write unseen, add --no-check --overwrite.")
 
 
 def _through_link(folder: Location) -> FileOpsError:

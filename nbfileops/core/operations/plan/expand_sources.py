@@ -15,7 +15,7 @@ from nbfileops.core.operations.plan import rows, targets
 from nbfileops.core.operations.plan.collisions import check_each, same_file
 from nbfileops.core.operations.plan.filters import Filters, ends_in_star, has_part_files
 from nbfileops.core.operations.plan.identities import Identities
-from nbfileops.core.operations.steps import Plan, Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Plan, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import Location
@@ -24,11 +24,11 @@ AT_ONCE = 16
 
 
 class Expansion:
-    def __init__(self, request: Request, identities: Identities, run: Run) -> None:
+    def __init__(self, request: OperationRequest, identities: Identities, run: Run) -> None:
         self._request, self._policy, self._selection = request, request.policy, request.selection
         self._identities, self._run = identities, run
         self._filters = Filters(request, run)
-        self._plan = Plan(sweeping=request.collection)
+        self._plan = Plan(is_bulk=request.collection)
 
     async def plan(self) -> Plan:
         sources = self._request.sources
@@ -54,18 +54,18 @@ class Expansion:
                 return await self._of_matches(source, meant)
             location = meant
             return await self._of_name(source, meant)
-        except FileOpsError as fault:
-            if fault.has_code("bad_pattern", "too_large"):
+        except FileOpsError as failure:
+            if failure.has_code("bad_pattern", "too_large"):
                 raise
             step = rows.step_from_row(location, source, self._request)
-            step.fail(await explained(fault, location, self._run))
+            step.fail(await explained(failure, location, self._run))
             if not source.may_be_pattern and not location.is_folder:
                 self._set_target(step, source)
             return [step]
 
     async def _of_matches(self, source: Source, found: Found) -> list[Step]:
         request, entered = self._request, self._selection.descends
-        self._plan.sweeping = True
+        self._plan.is_bulk = True
         steps = self._filters.steps_of(
             found, source, entered=entered, open_ended=ends_in_star(source)
         )
@@ -90,7 +90,7 @@ class Expansion:
         if not step.is_folder:
             self._set_target(rows.unless_staged(step, self._policy), source)
             return await self._with_links(self._filters.among_named([step]), follow=True)
-        self._plan.sweeping = True
+        self._plan.is_bulk = True
         means_contents = not entry.path or (location.is_folder and self._policy.verb != "delete")
         if means_contents:
             step.relative = ""
@@ -104,7 +104,7 @@ class Expansion:
     def _needs_no_stat(self, location: Location) -> bool:
         """Only the contents of this prefix are meant, and listing them shows if it is missing."""
         takes_contents = self._policy.verb in ("copy", "download", "move")
-        is_prefix = location.store.abilities.prefix_listing and location.is_folder
+        is_prefix = location.store.abilities.object_store and location.is_folder
         return takes_contents and is_prefix and self._selection.depth != 0
 
     async def _entry(self, location: Location) -> Entry:
@@ -114,11 +114,11 @@ class Expansion:
             link = await stat(location.at(location.path[:-1]), run)
             if link and link.type == "link":
                 raise rows.through_link(location)
-        if store.abilities.prefix_listing and not location.is_folder and not self._policy.no_check:
+        if store.abilities.object_store and not location.is_folder and not self._policy.no_check:
             try:
                 folder = await stat(location.as_folder(), run)
-            except FileOpsError as fault:
-                if not (entry and fault.code == "access_denied"):
+            except FileOpsError as failure:
+                if not (entry and failure.code == "access_denied"):
                     raise
                 folder = None
             if entry and folder and entry.type != "folder":
@@ -140,11 +140,11 @@ class Expansion:
             origins[await rows.checked_step(source, live, self._request, self._run)] = source
         steps = self._filters.among_named(list(origins))
         # A row that was listed has the store's own spelling.
-        missing = [s for s in steps if s.fault and is_absent(s.fault) and not s.entry.etag]
+        missing = [s for s in steps if s.failure and is_absent(s.failure) and not s.entry.etag]
         others = await as_stored((step.source for step in missing), self._run)
         for step in missing:
-            if step.fault and step.source in others:
-                step.fail(await explained(step.fault, step.source, self._run))
+            if step.failure and step.source in others:
+                step.fail(await explained(step.failure, step.source, self._run))
         for step in steps:
             self._set_target(step, origins[step])
             if step.pending and rows.is_inside_target(step, self._request.target):
@@ -179,13 +179,13 @@ class Expansion:
         """A folder with what it holds; the folder alone where it fails."""
         if not top.pending:
             return [top]
-        top.bare = False
+        top.contents_unlisted = False
         try:
             contents = await self._contents(top, source)
-        except FileOpsError as fault:
-            if fault.code == "too_large":
+        except FileOpsError as failure:
+            if failure.code == "too_large":
                 raise
-            return [top.fail(fault)]
+            return [top.fail(failure)]
         is_left_out = self._filters.by_file and top is not self._plan.named
         return contents if is_left_out else [top, *contents]
 
@@ -202,7 +202,7 @@ class Expansion:
             steps = await self._without_target(steps, top.source, target)
             targets.onto(steps, top.entry.path, target, self._request)
             for step in steps if top is not self._plan.named else ():
-                step.top = top.top
+                step.target_root = top.target_root
         return await self._with_links(steps, follow=False)
 
     async def _moves_contents(self, top: Step) -> bool:

@@ -8,7 +8,7 @@ from nbfileops.core.listing.found import Found
 from nbfileops.core.listing.patterns import ANYTHING, STAR
 from nbfileops.core.listing.selection import RowMatcher, Selection
 from nbfileops.core.listing.sources import Source
-from nbfileops.core.operations.steps import Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import Location
@@ -16,7 +16,7 @@ from nbfileops.stores.staging import STAGED_PATH
 
 
 class Filters:
-    def __init__(self, request: Request, run: Run) -> None:
+    def __init__(self, request: OperationRequest, run: Run) -> None:
         self._request, self._run = request, run
         self._selection = chosen = request.selection
         bounds = (chosen.newer_than, chosen.older_than, chosen.min_size, chosen.max_size)
@@ -35,7 +35,7 @@ class Filters:
             self._selection,
             recursive=True,
             type="file" if self.by_file else "any",
-            markers=isinstance(target, Location) and target.store.abilities.prefix_listing,
+            markers=isinstance(target, Location) and target.store.abilities.object_store,
         )
         return self._adapted(selection, source, whole=not self.by_file)
 
@@ -67,11 +67,11 @@ class Filters:
         beside = open_ended and not (self.by_file or self._selection.excludes or found.failures)
         may_stay = entered and (self.leaves_some or bool(leftovers))
         for step in steps:
-            step.beside, step.may_stay = beside, may_stay
-            step.bare = step.is_folder and not entered
-        for path, fault in found.failures:
+            step.siblings_listed, step.may_stay = beside, may_stay
+            step.contents_unlisted = step.is_folder and not entered
+        for path, failure in found.failures:
             entry = Entry(path, type="folder" if path.endswith("/") else "file")
-            steps.append(Step(store, entry, path[start:], source.origin).fail(fault))
+            steps.append(Step(store, entry, path[start:], source.origin).fail(failure))
         return steps
 
     def among_named(self, steps: list[Step]) -> list[Step]:
@@ -88,7 +88,7 @@ class Filters:
                 return matcher.concerns(step.relative)
             if step.is_folder and self.by_file:
                 return False
-            if step.fault and (not step.entry.etag or step.earlier_verb is not None):
+            if step.failure and (not step.entry.etag or step.earlier_verb is not None):
                 return matcher.concerns(step.relative)
             return step in wanted
 

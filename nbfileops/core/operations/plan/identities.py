@@ -46,7 +46,7 @@ class Identities:
             return
         try:
             self._folders[place] = await self._run.retrying(lambda: store.identity(folder), store)
-        except FileOpsError as fault:
-            self._folders[place] = fault
-            if fault.passing or fault.code == "login_failed":
-                self._unreachable[store] = fault
+        except FileOpsError as failure:
+            self._folders[place] = failure
+            if failure.retryable or failure.code == "login_failed":
+                self._unreachable[store] = failure

@@ -15,14 +15,14 @@ from nbfileops.core.operations.plan.conflicts import Conflicts
 from nbfileops.core.operations.plan.expand_sources import Expansion
 from nbfileops.core.operations.plan.identities import Identities
 from nbfileops.core.operations.plan.read_only import refuse_read_only
-from nbfileops.core.operations.steps import Plan, Policy, Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Plan, Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE", "Archive")  # Google's ARCHIVE is read like any other.
 
 
-async def make_plan(request: Request, run: Run) -> Plan:
+async def make_plan(request: OperationRequest, run: Run) -> Plan:
     policy, identities = request.policy, Identities(run)
     if policy.verb == "mkdir":
         plan = await _of_new_folders(request, run)
@@ -31,7 +31,7 @@ async def make_plan(request: Request, run: Run) -> Plan:
         plan = await Expansion(request, identities, run).plan()
     run.progress.activity = "Planning"
     if request.allow_empty:
-        plan.steps = [step for step in plan.steps if not (step.fault and is_absent(step.fault))]
+        plan.steps = [step for step in plan.steps if not (step.failure and is_absent(step.failure))]
     await respelling.respell_targets(plan.steps, policy, run)
     plan.steps = _distinct(plan.steps, request)
     for step in plan.steps if policy.removes else ():
@@ -42,7 +42,7 @@ async def make_plan(request: Request, run: Run) -> Plan:
     await refuse_read_only(plan.pending(), policy, request.read_only, identities)
     if policy.has_targets:
         await _check_targets(plan, request, identities, run)
-    if (named := plan.named) and named.is_folder and (named.fault or named.recases):
+    if (named := plan.named) and named.is_folder and (named.failure or named.changes_case):
         plan.steps = [named]
     await _check_bare_folders(plan, request, run)
     if request.acl:
@@ -57,9 +57,11 @@ def _url(step: Step) -> str:
     return step.store.url(step.entry.path)
 
 
-async def _check_targets(plan: Plan, request: Request, identities: Identities, run: Run) -> None:
+async def _check_targets(
+    plan: Plan, request: OperationRequest, identities: Identities, run: Run
+) -> None:
     policy = request.policy
-    steps = [step for step in plan.pending() if not (step.carried and policy.key)]
+    steps = [step for step in plan.pending() if not (step.is_instruction and policy.key)]
     await identities.learn((step.store, step.entry.path) for step in steps)
     await identities.learn((step.destination.store, step.destination.path) for step in steps)
     case_variants = await asyncio.to_thread(
@@ -70,7 +72,7 @@ async def _check_targets(plan: Plan, request: Request, identities: Identities, r
     await conflicts.decide()
     collisions.guard_case_variants(case_variants)
     await _refuse_archived(steps, policy, run)
-    will_run = not request.dry_run and not (run.on_error == "stop" and plan.first_fault())
+    will_run = not request.dry_run and not (run.on_error == "stop" and plan.first_failure())
     if policy.moves and will_run:
         await same_file_probe.refuse_same_files(
             [step for step in steps if step.pending], policy, run
@@ -95,37 +97,39 @@ async def _refuse_archived(steps: Sequence[Step], policy: Policy, run: Run) -> N
             return
         try:
             await run.retrying(lambda: read_one_byte(step), step.store)
-        except FileOpsError as fault:
-            if fault.code == "archived":
-                step.fail(fault)
+        except FileOpsError as failure:
+            if failure.code == "archived":
+                step.fail(failure)
 
     cold = (step for step in steps if step.entry.storage_class in ARCHIVE_CLASSES)
     await collisions.check_each([step for step in cold if step.pending and not step.arrived], check)
 
 
-def _distinct(steps: list[Step], request: Request) -> list[Step]:
+def _distinct(steps: list[Step], request: OperationRequest) -> list[Step]:
     """Each step once, within the limit. Where one of its repeats is refused, so is the step."""
-    if len(request.sources) > 1 or any(step.fault for step in steps):
+    if len(request.sources) > 1 or any(step.failure for step in steps):
         kept: dict[object, Step] = {}
         for step in steps:
             key = (step.store, step.entry.path, step.target)
             first = kept.setdefault(key, step)
-            if not first.fault and (step.fault or (first.bare and not step.bare)):
+            if not first.failure and (
+                step.failure or (first.contents_unlisted and not step.contents_unlisted)
+            ):
                 kept[key] = step
         steps = list(kept.values())
     if request.flatten and not request.policy.moves:
         steps = [step for step in steps if not (step.is_folder and step.pending)]
     if limit := request.selection.limit:
-        files = sorted((s for s in steps if not s.fault and not s.is_folder), key=_url)
+        files = sorted((s for s in steps if not s.failure and not s.is_folder), key=_url)
         beyond = set(files[limit:])
         steps = [step for step in steps if step not in beyond]
     return steps
 
 
-async def _check_bare_folders(plan: Plan, request: Request, run: Run) -> None:
+async def _check_bare_folders(plan: Plan, request: OperationRequest, run: Run) -> None:
     """A bare folder can be removed only if the plan takes all that it holds."""
-    bare = [step for step in plan.steps if step.bare and step.pending]
-    bare = [step for step in bare if not (step.stays or step.recases)]
+    bare = [step for step in plan.steps if step.contents_unlisted and step.pending]
+    bare = [step for step in bare if not (step.stays or step.changes_case)]
     if not bare:
         return
     inside: dict[object, dict[str, Step]] = defaultdict(dict)
@@ -149,7 +153,7 @@ async def _check_bare_folders(plan: Plan, request: Request, run: Run) -> None:
     await collisions.check_each([step for step in bare if not step.may_stay], check)
 
 
-async def _of_new_folders(request: Request, run: Run) -> Plan:
+async def _of_new_folders(request: OperationRequest, run: Run) -> Plan:
     steps, looks = [], not request.policy.no_check
     stored = await as_stored((source.location for source in request.sources), run, look=looks)
     for source in request.sources:
@@ -177,11 +181,11 @@ async def _note_access(steps: Sequence[Step], run: Run) -> None:
     async def look(step: Step) -> None:
         try:
             step.access = await run.retrying(lambda: step.store.access(step.entry.path), step.store)
-        except FileOpsError as fault:
-            if not (step.is_folder and fault.has_code(*MISSING)):
-                step.fail(fault)
+        except FileOpsError as failure:
+            if not (step.is_folder and failure.has_code(*MISSING)):
+                step.fail(failure)
 
-    steps = [step for step in steps if not step.fault and not step.entry.virtual]
+    steps = [step for step in steps if not step.failure and not step.entry.virtual]
     for store in {step.store for step in steps}:
         require_acl(store)
     await collisions.check_each(steps, look)

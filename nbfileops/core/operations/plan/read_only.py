@@ -33,8 +33,8 @@ async def refuse_read_only(
             return True
         try:
             folder = identities.of(location.store, account.path)
-        except FileOpsError as fault:
-            if fault.passing:
+        except FileOpsError as failure:
+            if failure.retryable:
                 raise
             return False  # This login cannot reach that folder.
         return composed(identities.of(location.store, location.path)).startswith(composed(folder))
@@ -44,8 +44,8 @@ async def refuse_read_only(
         covering = (one for one in guards[location.store] if covers(one, location))
         try:
             account = used if used.read_only else next(covering, None)
-        except FileOpsError as fault:
-            step.fail(fault)
+        except FileOpsError as failure:
+            step.fail(failure)
             continue
         if account:
             cause = f"{location} cannot be changed: the account {account.name} is read-only."

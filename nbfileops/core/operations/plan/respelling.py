@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from nbfileops.base.unicode_forms import composed, has_other_forms
 from nbfileops.core.listing.lookalikes import as_stored
-from nbfileops.core.operations.steps import Policy, Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.locations import Location
 
 
-async def with_stored_target(request: Request, run: Run) -> Request:
+async def with_stored_target(request: OperationRequest, run: Run) -> OperationRequest:
     """Comes first, since the target folder is left out of what the sources match."""
     target = request.target
     if not isinstance(target, Location) or request.policy.no_check:
@@ -41,8 +41,8 @@ async def respell_targets(steps: Sequence[Step], policy: Policy, run: Run) -> No
     stored = await as_stored(targets, run, fixed=fixed, look=not policy.no_check)
     for step in steps:
         if spelled := stored.get(step.destination):
-            top = spelled.path.split("/")[: step.top.count("/")]
-            step.target, step.top = spelled, "".join(f"{name}/" for name in top)
+            top = spelled.path.split("/")[: step.target_root.count("/")]
+            step.target, step.target_root = spelled, "".join(f"{name}/" for name in top)
     if stored:
         run.notify(
             f"Targets that differ from another name only in their Unicode form ({len(stored):,}) "

@@ -6,7 +6,7 @@ from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import name_of
 from nbfileops.core.listing.lookup import Existing, stat
 from nbfileops.core.listing.sources import Row, Source
-from nbfileops.core.operations.steps import Policy, Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import Location
@@ -17,7 +17,7 @@ INSIDE = "It lies in the target folder already."
 UNFINISHED = ("planned", "failed", "cancelled", "skipped")
 
 
-def step_from_row(location: Location, source: Source, request: Request) -> Step:
+def step_from_row(location: Location, source: Source, request: OperationRequest) -> Step:
     """For a source that fails. It keeps the row's version, so that a retry checks the same."""
     row = source.row or Row()
     entry = Entry(
@@ -30,7 +30,9 @@ def step_from_row(location: Location, source: Source, request: Request) -> Step:
     return Step(location.store, entry, _relative(row, location.path), row.index)
 
 
-async def checked_step(source: Source, live: Existing | None, request: Request, run: Run) -> Step:
+async def checked_step(
+    source: Source, live: Existing | None, request: OperationRequest, run: Run
+) -> Step:
     location, row, policy = source.location, source.row or Row(), request.policy
     verb = policy.verb
     if row.status in UNFINISHED and row.operation != verb and (row.operation or verb == "delete"):
@@ -44,7 +46,7 @@ async def checked_step(source: Source, live: Existing | None, request: Request, 
         return step_from_row(location, source, request).fail(entry)
     step = Step(location.store, entry, _relative(row, entry.path), row.index)
     if step.is_folder:
-        step.bare = True
+        step.contents_unlisted = True
         step.may_stay = _is_planned(row, policy)
         if row.status == "exists":
             step.entry = replace(entry, virtual=False)
@@ -111,7 +113,9 @@ async def _leads_to(link: Location, row: Row, run: Run) -> bool:
     return file is not None and (file.size, file.etag) == (row.size, row.etag)
 
 
-def _checked(location: Location, row: Row, live: Existing | None, request: Request) -> Existing:
+def _checked(
+    location: Location, row: Row, live: Existing | None, request: OperationRequest
+) -> Existing:
     if isinstance(live, FileOpsError):
         return live
     if live and live.type == "link" and location.is_folder:

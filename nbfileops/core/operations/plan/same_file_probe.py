@@ -30,7 +30,7 @@ AT_ONCE = 8
 async def is_own_name(step: Step, old: Entry, run: Run) -> bool:
     """Whether the server takes the target for the source, under another name in its folder."""
     source, target = step.source, step.destination
-    if source.store is not target.store or source.store.abilities.prefix_listing:
+    if source.store is not target.store or source.store.abilities.object_store:
         return False
     is_alias = not step.is_folder and old.same_version(step.entry)  # As under a short name.
     if source.parent != target.parent or not (is_alias or _name(source) == _name(target)):
@@ -44,17 +44,17 @@ async def refuse_same_files(steps: Sequence[Step], policy: Policy, run: Run) -> 
     for step, other in await _pairs(steps, policy, run):
         there, here = _folder(step.destination), _folder(other.source)
         same_store = there.store is here.store
-        if not (same_store and (there == here or there.store.abilities.prefix_listing)):
+        if not (same_store and (there == here or there.store.abilities.object_store)):
             suspects.setdefault(there, {}).setdefault(here, []).append((step, other))
 
     async def prove(there: Location) -> None:
         try:
             same = await _same_folders(there, list(suspects[there]), run)
-        except FileOpsError as fault:
-            cause = f"{there} could not be told apart from the source's folder: {fault.message}"
+        except FileOpsError as failure:
+            cause = f"{there} could not be told apart from the source's folder: {failure.message}"
             for pairs in suspects[there].values():
                 for step, _ in pairs:
-                    step.fail(error(fault.code, cause))
+                    step.fail(error(failure.code, cause))
             return
         for here in same:
             for step, other in suspects[there][here]:
@@ -69,12 +69,12 @@ async def _pairs(steps: Sequence[Step], policy: Policy, run: Run) -> list[tuple[
     # If two folders are one, any file of the first is found in the second.
     groups = defaultdict(list)
     for step in steps if policy.if_exists == "overwrite" else ():
-        is_unseen = not (step.old or step.destination.store.abilities.prefix_listing)
+        is_unseen = not (step.old or step.destination.store.abilities.object_store)
         if (policy.no_check or is_unseen) and _name(step.source) == _name(step.destination):
             groups[step.source.parent, step.destination.parent].append(step)
     may_exist = await each(groups.values(), lambda group: _may_exist(group[0], run), AT_ONCE)
     pairs = [(step, step) for group in compress(groups.values(), may_exist) for step in group]
-    conflicting = [step for step in steps if step.old and not step.recases]
+    conflicting = [step for step in steps if step.old and not step.changes_case]
     if not conflicting:
         return pairs
     sources = defaultdict(list)
@@ -94,7 +94,7 @@ async def _pairs(steps: Sequence[Step], policy: Policy, run: Run) -> list[tuple[
         alike = sources.get((name, step.old.size), [])
         if len(alike) <= MOST_OTHERS:
             others = (other for other in alike if other is not step and not other.is_folder)
-            pairs += [(step, other) for other in others if other not in step.after]
+            pairs += [(step, other) for other in others if other not in step.waits_for]
     return pairs
 
 
@@ -136,9 +136,9 @@ async def _same_folders(there: Location, others: list[Location], run: Run) -> li
     async def shows_in(folder: Location) -> bool:
         try:
             return await stat(folder.child(probe.name), run) is not None
-        except FileOpsError as fault:
+        except FileOpsError as failure:
             # That is how a bucket answers for a missing key if the account may not list.
-            if fault.code == "access_denied" and folder.store.abilities.prefix_listing:
+            if failure.code == "access_denied" and folder.store.abilities.object_store:
                 return False
             raise
 
@@ -146,9 +146,9 @@ async def _same_folders(there: Location, others: list[Location], run: Run) -> li
         await asyncio.gather(writing, return_exceptions=True)
         try:
             await run.retrying(lambda: there.store.remove(probe.path), there.store)
-        except FileOpsError as fault:
-            if not fault.has_code("source_not_found", "folder_not_found"):
-                run.notify(f"The empty probe {probe} may be left over: {fault.message}")
+        except FileOpsError as failure:
+            if not failure.has_code("source_not_found", "folder_not_found"):
+                run.notify(f"The empty probe {probe} may be left over: {failure.message}")
 
     # An interrupt must not overtake the write, or the probe would appear after its removal.
     writing = asyncio.create_task(run.retrying(write, there.store))

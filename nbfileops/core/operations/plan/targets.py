@@ -7,7 +7,7 @@ from functools import cache
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import name_of
 from nbfileops.core.listing.sources import Source
-from nbfileops.core.operations.steps import Request, Step
+from nbfileops.core.operations.steps import OperationRequest, Step
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.locations import Location
 
@@ -20,19 +20,19 @@ _DOT_OR_SPACE = re.compile(r"[. ](?=/|\Z)")
 _BAD_ENDINGS = {"azure": _DOT, "smb": _DOT_OR_SPACE} | ({"local": _DOT_OR_SPACE} if WINDOWS else {})
 
 
-def target_of(source: Source, request: Request) -> Location | str | None:
+def target_of(source: Source, request: OperationRequest) -> Location | str | None:
     if not request.policy.has_targets:
         return None
     return request.target or request.row_target(source)
 
 
-def set_target(step: Step, source: Source, request: Request, is_alone: bool) -> bool:
+def set_target(step: Step, source: Source, request: OperationRequest, is_alone: bool) -> bool:
     """Sets the target of one name or row. Tells whether that is its exact new name."""
     try:
         target = target_of(source, request)
-    except FileOpsError as fault:
-        if not step.fault:
-            step.fail(fault)
+    except FileOpsError as failure:
+        if not step.failure:
+            step.fail(failure)
         return False
     if target is None:
         return False
@@ -49,19 +49,19 @@ def set_target(step: Step, source: Source, request: Request, is_alone: bool) -> 
     return True
 
 
-def into(steps: Iterable[Step], folder: Location, request: Request) -> None:
+def into(steps: Iterable[Step], folder: Location, request: OperationRequest) -> None:
     for step in steps:
         _place(step, folder, step.relative, request)
 
 
-def onto(steps: Iterable[Step], source: str, target: Location, request: Request) -> None:
+def onto(steps: Iterable[Step], source: str, target: Location, request: OperationRequest) -> None:
     """`source` gets the new name, and what it holds goes along."""
     folder = target.as_folder()
     for step in steps:
         if step.entry.path != source:
             _place(step, folder, step.entry.path[len(source) :], request)
         elif step.is_folder:
-            step.target, step.top = folder, target.parent.path
+            step.target, step.target_root = folder, target.parent.path
         else:
             _place(step, target.parent, target.name, request)
 
@@ -71,14 +71,14 @@ def _any_of(characters: str) -> re.Pattern[str]:
     return re.compile(f"[{re.escape(characters)}]")
 
 
-def _place(step: Step, folder: Location, below: str, request: Request) -> None:
+def _place(step: Step, folder: Location, below: str, request: OperationRequest) -> None:
     if request.flatten:
         below = "" if step.is_folder else name_of(below)
     abilities = folder.store.abilities
     refused = abilities.forbidden.replace("/", "") + "\0"
     if request.sanitize:
         below = _any_of(refused + "\t").sub("_", below)
-    has_gap = not abilities.prefix_listing and ("//" in below or below.startswith("/"))
+    has_gap = not abilities.object_store and ("//" in below or below.startswith("/"))
     endings = _BAD_ENDINGS.get(folder.store.address.protocol)
     ending = endings.search(below) if endings else None
     if _LEAVES.search(below):
@@ -92,8 +92,8 @@ def _place(step: Step, folder: Location, below: str, request: Request) -> None:
     else:
         below = ending.re.sub("_", below) if ending else below
         below = _EMPTY_PART.sub("_", below) if has_gap else below
-        step.target, step.top = Location(folder.store, folder.path + below), folder.path
+        step.target, step.target_root = Location(folder.store, folder.path + below), folder.path
         return
     # The row gets no target, so that feeding it back cannot write there.
-    if not step.fault:
+    if not step.failure:
         step.fail(error("unsafe_name", f"The name of {step.source} {cause}"))

@@ -27,7 +27,7 @@ class Folders:
 
     async def make_parent(self, step: Step) -> None:
         """On an object store a key implies its folders."""
-        if not step.old and not step.destination.store.abilities.prefix_listing:
+        if not step.old and not step.destination.store.abilities.object_store:
             await self._make(step.destination.parent)
 
     async def keep_private(self, steps: Sequence[Step]) -> None:
@@ -43,7 +43,7 @@ class Folders:
         new = [
             step
             for step in steps
-            if step.is_folder and step.pending and step.target and not step.recases
+            if step.is_folder and step.pending and step.target and not step.changes_case
             if step.store.abilities.permissions and step.target.store.abilities.permissions
         ]
         for _, level in groupby(sorted(new, key=_level), _level):
@@ -71,9 +71,9 @@ class Folders:
                     break
                 self._filled.add((step.target.store, folder))
         is_gone = step.status in ("moved", "deleted") or step.gone
-        is_gone |= step.fault is not None and step.fault.code == "source_not_found"
+        is_gone |= step.failure is not None and step.failure.code == "source_not_found"
         if self._policy.removes and not is_gone:
-            failed = step.fault is not None
+            failed = step.failure is not None
             for folder in folders_above(step.entry.path):
                 if self._held.get((step.store, folder)) in (True, failed):
                     break
@@ -85,9 +85,9 @@ class Folders:
             step.finish("created")
             return
         if target := step.target:
-            is_marker = step.store.abilities.prefix_listing and not step.entry.virtual
+            is_marker = step.store.abilities.object_store and not step.entry.virtual
             exists = step.old is not None and step.old.type == "folder"
-            needs_marker = is_marker and target.store.abilities.prefix_listing
+            needs_marker = is_marker and target.store.abilities.object_store
             if needs_marker or not (exists or (target.store, target.path) in self._filled):
                 await self._create(step, target)
             step.arrive("none")

@@ -34,7 +34,7 @@ class Runner:
 
     async def run_plan(self, plan: Plan, executor: Executor | None = None) -> None:
         pending = plan.pending()
-        files = [step for step in pending if not step.is_folder and not step.carried]
+        files = [step for step in pending if not step.is_folder and not step.is_instruction]
         self._start_progress(files)
         async with self._cleaning_up(plan.steps):
             await self._displace_files(
@@ -45,7 +45,7 @@ class Runner:
                 ready = [step for step in wave if self._is_ready(step)]
                 ready = done_files.released(ready, plan.steps)
                 await (executor(ready, self._scheduler) if executor else self._run_wave(ready))
-            recased = [step for step in pending if step.is_folder and step.recases]
+            recased = [step for step in pending if step.is_folder and step.changes_case]
             await self._scheduler.run_all(recased, self._set_aside.recase, 1)
             await self._folders.finish(plan.steps)
 
@@ -59,7 +59,7 @@ class Runner:
             await self._run_wave(steps)
 
     async def _run_file(self, step: Step) -> None:
-        if step.recases:
+        if step.changes_case:
             await self._set_aside.recase(step)
             self._run.progress.files += 1
             self._run.progress.bytes += step.entry.size
@@ -73,14 +73,14 @@ class Runner:
         self._removal.flush()
         await self._scheduler.join()
         for step in steps:
-            if step.fault and step.instruction and step.instruction.pending:
+            if step.failure and step.instruction and step.instruction.pending:
                 step.instruction.fail(left_with(step.instruction, step))
 
     def _is_ready(self, step: Step) -> bool:
         if self._scheduler.stopping:
             return False
         done = ("moved",) if self._policy.moves else ("copied", "skipped")
-        if any(earlier.status not in done for earlier in step.after):
+        if any(earlier.status not in done for earlier in step.waits_for):
             self._scheduler.fail(step, still_needed(step))
         return step.pending
 

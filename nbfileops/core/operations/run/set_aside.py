@@ -102,8 +102,8 @@ class SetAside:
         await self._transfer.run(step)
         self._removal.flush()
         await self._own.join()
-        if step.fault:
-            raise step.fault
+        if step.failure:
+            raise step.failure
 
     async def _move_folder(self, folder: Location, target: Location) -> None:
         await self._run.retrying(lambda: target.store.make_folder(target.path), target.store)

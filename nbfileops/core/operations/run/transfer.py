@@ -80,7 +80,7 @@ class Transfer:
                 if step.old or step.spare:
                     await self._clean_up(step)
             self._count(step, step.entry.size)
-            run.progress.files += not step.carried
+            run.progress.files += not step.is_instruction
 
             if step.pending:  # It was neither renamed nor skipped.
                 await attributes.complete(step, policy, run)
@@ -90,7 +90,7 @@ class Transfer:
                     step.finish("moved" if policy.moves else "copied")
             instruction = await self._bring_instruction(step)
 
-            if policy.moves and step.pending and not step.carried:
+            if policy.moves and step.pending and not step.is_instruction:
                 await (self._removal.remove([step]) if instruction else self._removal.add(step))
             if instruction and step.status == "moved":
                 await self._removal.remove([instruction])
@@ -118,7 +118,7 @@ class Transfer:
             step.arrive("rename", moved=True)
 
         async def copy() -> None:
-            step.lacks = await target.store.copy_from(
+            step.missing_attributes = await target.store.copy_from(
                 source, entry, target.path, overwrite=step.overwrite
             )
             step.arrive("server")
@@ -167,7 +167,7 @@ class Transfer:
     def _skips(self, step: Step, failure: FileOpsError) -> bool:
         """Under `skip`, a target that has appeared since the plan is no failure."""
         appeared = failure.code == "target_exists" and not step.in_doubt
-        if appeared and self._policy.if_exists == "skip" and not step.carried:
+        if appeared and self._policy.if_exists == "skip" and not step.is_instruction:
             for each in filter(None, (step, step.instruction)):
                 each.skip(EXISTS)
         return step.status == "skipped"
@@ -201,7 +201,7 @@ class Transfer:
                 try:
                     await first
                 except FileOpsError as failure:
-                    if not (failure.passing and self._run.retries):
+                    if not (failure.retryable and self._run.retries):
                         raise
                     await self._run.retrying(upload.abort, step.destination.store)
             except FileOpsError as failure:
@@ -229,7 +229,7 @@ class Transfer:
 
 
 def _memory_for(step: Step) -> int:
-    in_parts = step.destination.store.abilities.prefix_listing
+    in_parts = step.destination.store.abilities.object_store
     most = memory_needed(step.store) + (UPLOAD_MEMORY if in_parts else STREAM_MEMORY)
     return min(step.entry.size, most)
 
@@ -242,7 +242,7 @@ async def _verify(step: Step, upload: Upload, read: Entry, sent: int) -> str:
             "verification_failed",
             f"Only {staged.size:,} of {sent:,} bytes reached {step.target}, so it was not "
             "published. Check the space there.",
-            passing=True,
+            retryable=True,
         )
     read_checked = bool(read.md5 or read.stated_md5)
     is_covered = (read_checked or contents.is_local(step.source)) and (

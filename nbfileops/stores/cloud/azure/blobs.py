@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nbfileops.base.errors import FileOpsError, error
-from nbfileops.stores.cloud.azure.errors import code_of, refusal
+from nbfileops.stores.cloud.azure.errors import code_of, failure_of
 from nbfileops.stores.cloud.azure.login import find_login
 from nbfileops.stores.cloud.azure.service import Service
 from nbfileops.stores.cloud.bucket_store import BucketStore
@@ -63,7 +63,7 @@ class Blobs:
         return await self._lake.send(await self.service.request(method, url, query, headers))
 
     def failure(self, path: str, reply: Reply) -> FileOpsError:
-        return refusal(self.store, self.service, path, reply)
+        return failure_of(self.store, self.service, path, reply)
 
     def checked(self, path: str, reply: Reply) -> Reply:
         if not reply.ok:
@@ -99,7 +99,7 @@ class Blobs:
         if self.is_lake is None:
             query = {"restype": "account", "comp": "properties"}
             reply = await self.send_to_container("GET", container, query)
-            if reply.passing:
+            if reply.retryable:
                 raise self.failure("", reply)
             if reply.headers.get("x-ms-is-hns-enabled") == "true":
                 self.note_lake()

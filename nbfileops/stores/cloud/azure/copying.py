@@ -22,9 +22,9 @@ from nbfileops.stores.cloud.azure.properties import (
     is_file,
     scope_header,
 )
-from nbfileops.stores.cloud.azure.upload import Blocks, block_size, write_refusal
+from nbfileops.stores.cloud.azure.upload import Blocks, block_size, write_failure
 from nbfileops.stores.cloud.client import Reply
-from nbfileops.stores.cloud.part_retry import persistently
+from nbfileops.stores.cloud.part_retry import retrying_part
 from nbfileops.stores.cloud.parts import copy_in_parts
 from nbfileops.stores.entries import Entry
 
@@ -92,9 +92,9 @@ class Copy:
                 target.copies_blocks = False
                 raise target.store.unsupported("copy blocks")
             if not reply.ok:
-                raise await self._refusal(reply, self._overwrite)
+                raise await self._failure(reply, self._overwrite)
 
-        await copy_in_parts(size, step, lambda *part: persistently(partial(stage, *part)), AT_ONCE)
+        await copy_in_parts(size, step, lambda *part: retrying_part(partial(stage, *part)), AT_ONCE)
         await blocks.commit(headers, self._overwrite)
 
     async def _to_new_name(self, version: Mapping[str, str]) -> None:
@@ -102,7 +102,7 @@ class Copy:
         named = target.service.source(*self._source.store.split(self._entry.path))
         reply = await target.send("PUT", self._path, {}, {**named, **version, "If-None-Match": "*"})
         if not reply.ok:
-            failure = await self._refusal(reply, overwrite=False)
+            failure = await self._failure(reply, overwrite=False)
             if failure.code == "target_exists" and self._overwrite:
                 raise target.store.unsupported("replace this blob safely by a copy on the server")
             raise failure
@@ -124,7 +124,7 @@ class Copy:
             try:
                 found = await target.properties(self._path) or {}
             except FileOpsError as failure:
-                if not failure.passing:
+                if not failure.retryable:
                     raise
                 continue  # The copy goes on without us.
             if found.get("x-ms-copy-id") != copy_id:
@@ -138,10 +138,10 @@ class Copy:
                 await self._check_source()
                 reason = found.get("x-ms-copy-status-description", status)
                 message = f"Azure's copy to {url} failed: {reason}. Try again."
-                raise error("store_error", message, passing=True)
+                raise error("store_error", message, retryable=True)
             if found.get("x-ms-copy-progress") != progress:
                 progress, moved = found.get("x-ms-copy-progress"), clock()
-        raise error("timeout", f"Azure's copy to {url} stood still. Try again.", passing=True)
+        raise error("timeout", f"Azure's copy to {url} stood still. Try again.", retryable=True)
 
     async def _withdraw(self, copy_id: str) -> None:
         """Stop the copy, and remove the empty blob that it leaves; nobody else's."""
@@ -153,15 +153,15 @@ class Copy:
             if found.get("x-ms-copy-id") == copy_id and found.get("x-ms-copy-status") != "success":
                 await target.send("DELETE", self._path, {}, {"If-Match": found["ETag"]})
 
-    async def _refusal(self, reply: Reply, overwrite: bool) -> FileOpsError:
+    async def _failure(self, reply: Reply, overwrite: bool) -> FileOpsError:
         """The codes do not tell the source's faults from the target's, so look at the source."""
-        if reply.passing:
+        if reply.retryable:
             return self._target.failure(self._path, reply)
         await self._check_source()
         # A firewall may shut out Azure itself, and a source's URL may be too long for its header.
         if code_of(reply) in ("CannotVerifyCopySource", "InvalidHeaderValue"):
             return self._target.store.unsupported("read this source by itself")
-        return await write_refusal(self._target, self._path, reply, overwrite)
+        return await write_failure(self._target, self._path, reply, overwrite)
 
 
 async def copy_tags(source: Blobs, source_path: str, target: Blobs, path: str) -> None:

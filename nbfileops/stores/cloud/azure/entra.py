@@ -64,10 +64,10 @@ class Entra:
     def _translate(self, failure: Exception) -> FileOpsError:
         if isinstance(failure, TimeoutError):
             message = f"No Azure login answered within {self._timeout:g} s. Check the network."
-            return error("timeout", message, passing=True)
+            return error("timeout", message, retryable=True)
         if isinstance(failure, ServiceRequestError | ServiceResponseError):
             message = "Cannot reach Microsoft Entra ID to log in. Check the network."
-            return error("connection_failed", message, passing=True)
+            return error("connection_failed", message, retryable=True)
         self._typed_secret = None
         if not self._login.client_id:
             return error(

@@ -22,7 +22,7 @@ def code_of(reply: Reply) -> str:
     return reply.headers.get("x-ms-error-code") or _element(reply, "Code")
 
 
-def refusal(store: BucketStore, service: Service, path: str, reply: Reply) -> FileOpsError:
+def failure_of(store: BucketStore, service: Service, path: str, reply: Reply) -> FileOpsError:
     code, url, login = code_of(reply), store.url(path), service.login
     reason = _element(reply, "Message") or code or f"HTTP status {reply.status}"
     if code in ("ContainerNotFound", "ContainerBeingDeleted", "InvalidResourceName"):
@@ -65,7 +65,7 @@ def refusal(store: BucketStore, service: Service, path: str, reply: Reply) -> Fi
         return store.damaged(path)
     if code in _BAD_NAME or reply.status == 414:
         return error("unsafe_name", f"Azure does not take the name {url}. Choose another.")
-    return error("store_error", f"{url}: Azure answered: {reason}.", passing=reply.passing)
+    return error("store_error", f"{url}: Azure answered: {reason}.", retryable=reply.retryable)
 
 
 def archived(url: str) -> FileOpsError:

@@ -64,7 +64,7 @@ async def _folder_properties(blobs: Blobs, folder: str) -> Mapping[str, str] | N
     try:
         return await blobs.properties(folder[:-1]) if key and not key.endswith("/") else None
     except FileOpsError as failure:
-        if failure.passing:
+        if failure.retryable:
             raise
         return None
 

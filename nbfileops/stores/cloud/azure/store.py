@@ -146,7 +146,7 @@ class AzureStore(BatchingStore):
         )
         if found is None:
             raise self.not_found(path)
-        if reply.passing:
+        if reply.retryable:
             raise self.blobs.failure(path, reply)
         return Access(reply.ok, found.get("x-ms-owner"))
 

@@ -10,7 +10,7 @@ from nbfileops.stores.cloud.azure.blobs import Blobs
 from nbfileops.stores.cloud.azure.errors import code_of
 from nbfileops.stores.cloud.azure.properties import scope_header, written_headers
 from nbfileops.stores.cloud.client import Reply
-from nbfileops.stores.cloud.part_retry import persistently
+from nbfileops.stores.cloud.part_retry import retrying_part
 from nbfileops.stores.cloud.parts import Part, PartedUpload, md5_of
 from nbfileops.stores.contract import WriteOptions
 
@@ -84,10 +84,10 @@ async def publish(
     condition = {} if overwrite else {"If-None-Match": "*"}
     reply = await blobs.send("PUT", path, query, {**headers, **condition}, body)
     if not reply.ok:
-        raise await write_refusal(blobs, path, reply, overwrite)
+        raise await write_failure(blobs, path, reply, overwrite)
 
 
-async def write_refusal(blobs: Blobs, path: str, reply: Reply, overwrite: bool) -> FileOpsError:
+async def write_failure(blobs: Blobs, path: str, reply: Reply, overwrite: bool) -> FileOpsError:
     code = code_of(reply)
     if not overwrite and code in _TAKEN:
         return blobs.store.exists(path)
@@ -101,7 +101,7 @@ async def write_refusal(blobs: Blobs, path: str, reply: Reply, overwrite: bool) 
         if not overwrite and await blobs.store.stat_file(path):
             return blobs.store.exists(path)
         message = f"Another writer replaced {blobs.store.url(path)} meanwhile. Try again."
-        return error("store_error", message, passing=True)
+        return error("store_error", message, retryable=True)
     return blobs.failure(path, reply)
 
 
@@ -121,9 +121,9 @@ class BlobUpload(PartedUpload):
         async def send() -> None:
             reply = await self._blocks.stage(index, headers, data)
             if not reply.ok:
-                raise await write_refusal(self._blobs, self._path, reply, self._options.overwrite)
+                raise await write_failure(self._blobs, self._path, reply, self._options.overwrite)
 
-        await persistently(send)
+        await retrying_part(send)
 
     async def publish(self) -> None:
         options = self._options

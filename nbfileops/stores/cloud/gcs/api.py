@@ -7,7 +7,7 @@ from urllib.parse import quote
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.cloud.bucket_store import BucketStore
 from nbfileops.stores.cloud.client import Client, Reply, Request, with_query
-from nbfileops.stores.cloud.gcs.errors import refusal
+from nbfileops.stores.cloud.gcs.errors import failure_of
 from nbfileops.stores.cloud.gcs.login import Google, find_login
 from nbfileops.stores.cloud.tokens import Tokens
 
@@ -41,7 +41,7 @@ class Api:
         return await self.client.send(request, stream=stream)
 
     def failure(self, path: str, reply: Reply) -> FileOpsError:
-        return refusal(self.store, self.login.endpoint, self.tokens, path, reply)
+        return failure_of(self.store, self.login.endpoint, self.tokens, path, reply)
 
     def checked(self, path: str, reply: Reply) -> Reply:
         if not reply.ok:

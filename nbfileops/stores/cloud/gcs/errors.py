@@ -13,7 +13,7 @@ from nbfileops.stores.cloud.tokens import Tokens
 _THROTTLED = ("rateLimitExceeded", "userRateLimitExceeded")
 
 
-def refusal(
+def failure_of(
     store: BucketStore, endpoint: str, tokens: Tokens | None, path: str, reply: Reply
 ) -> FileOpsError:
     """For any but a failed precondition, whose meaning the caller knows."""
@@ -37,8 +37,8 @@ def refusal(
             return store.no_bucket(path)
         if "object name" in words:
             return error("unsafe_name", f"Google does not take the name {url}. Choose another.")
-    passing = reply.passing or reason in _THROTTLED or status == 410  # 410: an upload was lost.
-    return error("store_error", f"{url}: Google answered: {message}.", passing=passing)
+    retryable = reply.retryable or reason in _THROTTLED or status == 410  # 410: an upload was lost.
+    return error("store_error", f"{url}: Google answered: {message}.", retryable=retryable)
 
 
 def _explanation(reply: Reply) -> tuple[str, str]:
@@ -49,9 +49,9 @@ def _explanation(reply: Reply) -> tuple[str, str]:
             body = gzip.decompress(body)
     message = html.unescape(body.decode(errors="replace"))
     with suppress(ValueError, LookupError, TypeError):
-        fault = json.loads(body)["error"]
-        message = str(fault["message"])
-        reason = fault["errors"][0]["reason"]
+        failure = json.loads(body)["error"]
+        message = str(failure["message"])
+        reason = failure["errors"][0]["reason"]
     if not message.strip() or message.lstrip().startswith(("<", "{")):
         message = f"HTTP status {reply.status}"
     return reason, message.strip().partition("\n")[0][:300].rstrip(". ")

@@ -106,7 +106,7 @@ class Google:
             raise
         except TimeoutError:
             message = f"No Google login answered within {self._timeout:g} s. Check the network."
-            raise error("timeout", message, passing=True) from None
+            raise error("timeout", message, retryable=True) from None
 
     def _fetch(self) -> Token:
         """Credentials are loaded afresh each time, so a new gcloud login is picked up."""
@@ -118,8 +118,8 @@ class Google:
                     credentials.refresh(Request(session))
             except FileOpsError:
                 raise
-            except (GoogleAuthError, OSError, ValueError, KeyError) as fault:
-                raise self._translate(fault) from None
+            except (GoogleAuthError, OSError, ValueError, KeyError) as failure:
+                raise self._translate(failure) from None
         credentials.apply(headers)
         remember(credentials.token)
         if credentials.expiry:
@@ -153,13 +153,13 @@ class Google:
         self.project = self.project or project or ""
         return credentials
 
-    def _translate(self, fault: Exception) -> FileOpsError:
-        if isinstance(fault, TransportError) or getattr(fault, "retryable", False):
+    def _translate(self, failure: Exception) -> FileOpsError:
+        if isinstance(failure, TransportError) or getattr(failure, "retryable", False):
             message = "Cannot reach Google's login service. Check the network."
-            return error("connection_failed", message, passing=True)
+            return error("connection_failed", message, retryable=True)
         login = self._login
-        if isinstance(fault, RefreshError):
-            reason = str(fault.args[0]).partition("\n")[0][:200].rstrip(". ")
+        if isinstance(failure, RefreshError):
+            reason = str(failure.args[0]).partition("\n")[0][:200].rstrip(". ")
             cure = (
                 f"Check that the key in {login.key_file} is still active"
                 if login.key_file
@@ -188,8 +188,8 @@ def _service_account(file: str, scopes: tuple[str, ...]) -> Any:
             return service_account.Credentials.from_service_account_info(  # type: ignore[no-untyped-call]
                 json.load(opened), scopes=scopes
             )
-    except OSError as fault:
-        reason = fault.strerror
+    except OSError as failure:
+        reason = failure.strerror
     except (ValueError, AttributeError):
         reason = "it is not a service account's JSON key"
     raise error("login_failed", f"Cannot log in with {file}: {reason}. Check service_account_file.")

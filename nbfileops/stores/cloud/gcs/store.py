@@ -169,7 +169,7 @@ class GcsStore(BatchingStore):
             if progress["done"]:
                 return [name for name in own if name not in kept]
             query["rewriteToken"] = progress["rewriteToken"]
-        if not reply.passing:
+        if not reply.retryable:
             await source.live(entry.path, entry)  # The status does not say which side it is about.
         if reply.status == 412 and not overwrite:
             raise self.exists(path)
@@ -192,7 +192,7 @@ class GcsStore(BatchingStore):
         found, reply = await both(self._resource(path, "full"), self.api.client.send(unsigned))
         if found is None:
             raise self.not_found(path)
-        if reply.passing:
+        if reply.retryable:
             raise self.api.failure(path, reply)
         return Access(reply.ok, found.get("owner", {}).get("entity"))
 

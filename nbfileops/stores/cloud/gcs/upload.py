@@ -14,7 +14,7 @@ from nbfileops.stores.attributes import KMS_KEY
 from nbfileops.stores.cloud.client import Reply
 from nbfileops.stores.cloud.gcs.api import Api
 from nbfileops.stores.cloud.gcs.objects import HEADER_FIELDS, parsed
-from nbfileops.stores.cloud.part_retry import persistently
+from nbfileops.stores.cloud.part_retry import retrying_part
 from nbfileops.stores.cloud.parts import Part, PartedUpload
 from nbfileops.stores.contract import WriteOptions
 
@@ -52,7 +52,7 @@ class ObjectUpload(PartedUpload):
         self._taken = 0
 
     async def send_part(self, index: int, part: Part) -> None:
-        await persistently(lambda: self._send_chunk(index, b"".join(part)))
+        await retrying_part(lambda: self._send_chunk(index, b"".join(part)))
 
     async def _send_chunk(self, index: int, data: bytes) -> None:
         if not self._session:
@@ -62,7 +62,7 @@ class ObjectUpload(PartedUpload):
                 "POST", self._url, query, {"Content-Type": JSON}, body, repeatable=True
             )
             if not reply.ok or "Location" not in reply.headers:
-                raise self._refusal(reply)
+                raise self._failure(reply)
             self._session = dict(parse_qsl(urlsplit(reply.headers["Location"]).query))
         await self._put(data, index * CHUNK + len(data), "*", {})
 
@@ -70,7 +70,7 @@ class ObjectUpload(PartedUpload):
         if self.parts:
             checked = {"X-Goog-Hash": f"md5={self.md5}"}
             # A session that has ended repeats its last answer.
-            reply = await persistently(
+            reply = await retrying_part(
                 lambda: self._put(b"".join(self.held), self.size, str(self.size), checked)
             )
             self._session = {}
@@ -105,7 +105,7 @@ class ObjectUpload(PartedUpload):
             b"".join([opening.encode(), *self.held, f"\r\n--{boundary}--".encode()]),
         )
         if not reply.ok:
-            raise self._refusal(reply)
+            raise self._failure(reply)
         return reply
 
     async def _put(self, data: bytes, end: int, total: str, headers: dict[str, str]) -> Reply:
@@ -119,7 +119,7 @@ class ObjectUpload(PartedUpload):
             if reply.ok and total != "*":
                 return reply
             if reply.status != INCOMPLETE:
-                raise self._refusal(reply)
+                raise self._failure(reply)
             taken = int(reply.headers.get("Range", "-").rpartition("-")[2] or -1) + 1
             if not self._taken < taken <= end - (total != "*"):
                 raise self._lost()
@@ -127,7 +127,7 @@ class ObjectUpload(PartedUpload):
             if taken == end:
                 return reply
 
-    def _refusal(self, reply: Reply) -> FileOpsError:
+    def _failure(self, reply: Reply) -> FileOpsError:
         if reply.status == 412 and self._condition:
             return self._api.store.exists(self._path)
         if reply.status == 404:
@@ -136,4 +136,4 @@ class ObjectUpload(PartedUpload):
 
     def _lost(self) -> FileOpsError:
         message = f"Google lost the upload to {self._api.store.url(self._path)}. Try again."
-        return error("store_error", message, passing=True)
+        return error("store_error", message, retryable=True)

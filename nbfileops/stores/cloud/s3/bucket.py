@@ -16,7 +16,7 @@ from nbfileops.stores.cloud import client
 from nbfileops.stores.cloud.client import Reply
 from nbfileops.stores.cloud.network import in_daemon_thread
 from nbfileops.stores.cloud.s3 import errors
-from nbfileops.stores.cloud.s3.errors import Refusal
+from nbfileops.stores.cloud.s3.errors import ErrorReply
 from nbfileops.stores.cloud.s3.route import Route, find_route
 from nbfileops.stores.cloud.s3.settings import Settings, read_settings
 
@@ -47,7 +47,7 @@ class Body:
 
 
 @dataclass(slots=True)
-class Request:
+class S3Request:
     method: str
     key: str = ""
     query: Mapping[str, str] = field(default_factory=dict)
@@ -59,8 +59,8 @@ class Request:
 class RefusedError(Exception):
     """Carries a refusal to a caller that named its status."""
 
-    def __init__(self, refusal: Refusal, failure: FileOpsError) -> None:
-        self.refusal, self.status, self.failure = refusal, refusal.status, failure
+    def __init__(self, error_reply: ErrorReply, failure: FileOpsError) -> None:
+        self.error_reply, self.status, self.failure = error_reply, error_reply.status, failure
 
 
 class Bucket:
@@ -89,15 +89,15 @@ class Bucket:
                 return await self.route()
         return route
 
-    async def open(self, request: Request, expect: Sequence[int] = ()) -> Reply:
+    async def open(self, request: S3Request, expect: Sequence[int] = ()) -> Reply:
         """A successful reply, a file's bytes unread. A status in `expect` raises `RefusedError`."""
         key = request.key
         if len(key.encode()) > LONGEST_KEY or (key[:1] == "/" and await self._trims_slashes()):
-            failure = self.failure(Refusal(400, "InvalidObjectName"), key)
-            raise RefusedError(Refusal(400), failure) if 400 in expect else failure
+            failure = self.failure(ErrorReply(400, "InvalidObjectName"), key)
+            raise RefusedError(ErrorReply(400), failure) if 400 in expect else failure
         return await self._open(request, expect)
 
-    async def _open(self, request: Request, expect: Sequence[int]) -> Reply:
+    async def _open(self, request: S3Request, expect: Sequence[int]) -> Reply:
         for redirected in (False, True):
             route = await self.route()
             reply = await self._send(route, request)
@@ -105,38 +105,38 @@ class Bucket:
                 self.seen = True
                 return reply
             region = reply.headers.get("x-amz-bucket-region")
-            refusal = errors.read_refusal(reply.status, reply.body, region)
-            if redirected or not await self._follow(route, refusal):
+            error_reply = errors.parse_error_reply(reply.status, reply.body, region)
+            if redirected or not await self._follow(route, error_reply):
                 break
-        failure = self.failure(refusal, request.key)
+        failure = self.failure(error_reply, request.key)
         if failure.code == "login_failed" and self._route is route:
             self._route = None  # The next command finds credentials that were renewed meanwhile.
-        if refusal.status in expect:
-            raise RefusedError(refusal, failure)
+        if error_reply.status in expect:
+            raise RefusedError(error_reply, failure)
         raise failure
 
-    async def call(self, request: Request, expect: Sequence[int] = ()) -> Mapping[str, str]:
+    async def call(self, request: S3Request, expect: Sequence[int] = ()) -> Mapping[str, str]:
         """The reply's headers."""
         reply = await self.open(request, expect)
         await reply.read()
         return reply.headers
 
-    async def fetch(self, request: Request, result: str, expect: Sequence[int] = ()) -> Element:
+    async def fetch(self, request: S3Request, result: str, expect: Sequence[int] = ()) -> Element:
         """The reply's XML, whose root is `result`. Slow calls report failure under status 200."""
         body = await (await self.open(request, expect)).read()
         found = errors.document(body)
         if found.tag == "Error":
-            refusal = errors.read_refusal(200, body)
-            failure = self.failure(refusal, request.key)
-            if refusal.code == "PreconditionFailed" and 412 in expect:
-                raise RefusedError(Refusal(412, refusal.code), failure)
+            error_reply = errors.parse_error_reply(200, body)
+            failure = self.failure(error_reply, request.key)
+            if error_reply.code == "PreconditionFailed" and 412 in expect:
+                raise RefusedError(ErrorReply(412, error_reply.code), failure)
             raise failure
         if not found.tag.startswith(result):
-            raise errors.garbled()
+            raise errors.malformed_reply()
         return found
 
-    def failure(self, refusal: Refusal, key: str) -> FileOpsError:
-        return errors.refused(refusal, self.address.root, key, anon=self.settings.login.anon)
+    def failure(self, error_reply: ErrorReply, key: str) -> FileOpsError:
+        return errors.failure_of(error_reply, self.address.root, key, anon=self.settings.login.anon)
 
     def _find(self, moved: tuple[Route, str] | None = None) -> None:
         self._route = find_route(self.name, self.settings, self.timeout, moved)
@@ -146,18 +146,18 @@ class Bucket:
         if (await self.route()).is_aws:
             return False
         try:
-            reply = await self._open(Request("HEAD", "/"), (400, 403, 404))
-        except RefusedError as refusal:
-            return refusal.status != 404
+            reply = await self._open(S3Request("HEAD", "/"), (400, 403, 404))
+        except RefusedError as error_reply:
+            return error_reply.status != 404
         return "ETag" not in reply.headers  # It answered for the bucket.
 
-    async def _follow(self, route: Route, refusal: Refusal) -> bool:
+    async def _follow(self, route: Route, error_reply: ErrorReply) -> bool:
         """Switch to the region that the server names. No host of its choosing is ever called."""
-        region = refusal.region
-        if not region and refusal.is_misdirected:  # Only a look at the bucket always names it.
-            reply = await self._send(route, Request("HEAD"))
+        region = error_reply.region
+        if not region and error_reply.is_misdirected:  # Only a look at the bucket always names it.
+            reply = await self._send(route, S3Request("HEAD"))
             region = reply.headers.get("x-amz-bucket-region")
-        if refusal.status not in (301, 302, 307, 400) or not region or region == route.region:
+        if error_reply.status not in (301, 302, 307, 400) or not region or region == route.region:
             return False
         while self._route is route:
             await self._once(lambda: self._find((route, region)))
@@ -169,7 +169,7 @@ class Bucket:
             self._routing = in_daemon_thread(action)
         await asyncio.shield(self._routing)
 
-    async def _send(self, route: Route, request: Request) -> Reply:
+    async def _send(self, route: Route, request: S3Request) -> Reply:
         target = route.path + quote(request.key)
         if request.query:
             pairs = (f"{name}={quote(value, safe='')}" for name, value in request.query.items())

@@ -13,7 +13,7 @@ from functools import partial
 
 from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.cloud.s3 import objects
-from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, S3Request
 from nbfileops.stores.contract import target_exists
 
 Send = Callable[[Mapping[str, str], tuple[int, ...]], Awaitable[object]]
@@ -29,7 +29,7 @@ class Publisher:
         self._obeys_on_put: bool | None = None
         self._first_put: asyncio.Event | None = None  # Set when that has ended.
 
-    async def put(self, request: Request, overwrite: bool) -> None:
+    async def put(self, request: S3Request, overwrite: bool) -> None:
         """Write an object in one request."""
         send = partial(self._send, request)
         if overwrite or self._obeys_on_put:
@@ -62,8 +62,8 @@ class Publisher:
             try:
                 await send(IF_ABSENT, (412, 501))
                 return
-            except RefusedError as refusal:
-                if refusal.status == 412:
+            except RefusedError as error_reply:
+                if error_reply.status == 412:
                     raise target_exists(bucket.address.root + key) from None
         await self.require_absent(key)
         await send({}, ())
@@ -74,11 +74,11 @@ class Publisher:
             raise target_exists(self.bucket.address.root + key)
 
     async def _send(
-        self, request: Request, condition: Mapping[str, str], expect: tuple[int, ...]
+        self, request: S3Request, condition: Mapping[str, str], expect: tuple[int, ...]
     ) -> None:
         await self.bucket.call(replace(request, headers={**request.headers, **condition}), expect)
 
-    async def _probe(self, request: Request) -> None:
+    async def _probe(self, request: S3Request) -> None:
         """Repeat a write that has just succeeded. A server that obeys says that the key is taken.
 
         Any other refuses the wrong checksum, or at worst stores the same bytes again.
@@ -90,7 +90,7 @@ class Publisher:
         damaged = replace(request, body=replace(request.body, md5=_WRONG_MD5))
         try:
             await self._send(damaged, IF_ABSENT, (400, 412))
-        except RefusedError as refusal:
-            self._obeys_on_put = refusal.status == 412
+        except RefusedError as error_reply:
+            self._obeys_on_put = error_reply.status == 412
         except FileOpsError as failure:
-            self._obeys_on_put = None if failure.passing else False
+            self._obeys_on_put = None if failure.retryable else False

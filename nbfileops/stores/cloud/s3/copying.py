@@ -10,9 +10,9 @@ from nbfileops.stores import attributes
 from nbfileops.stores.cloud.parts import MIB, copy_in_parts
 from nbfileops.stores.cloud.s3 import tags
 from nbfileops.stores.cloud.s3.additional_kwargs import CONTENT, META, TAGGING
-from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, S3Request
 from nbfileops.stores.cloud.s3.conditions import Publisher
-from nbfileops.stores.cloud.s3.errors import Refusal
+from nbfileops.stores.cloud.s3.errors import ErrorReply
 from nbfileops.stores.cloud.s3.multipart import Multipart, part_size
 from nbfileops.stores.cloud.s3.objects import head, is_same, stat, storage_headers
 from nbfileops.stores.entries import Entry
@@ -59,10 +59,10 @@ class Copy:
         async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
             headers = {**wanted, **self._source_headers, **condition}
             try:
-                await self._send(bucket, Request("PUT", key, {}, headers), "CopyObject", expect)
-            except RefusedError as refusal:
+                await self._send(bucket, S3Request("PUT", key, {}, headers), "CopyObject", expect)
+            except RefusedError as error_reply:
                 # The reply does not say which of the two conditions failed.
-                if refusal.status == 412 and (not condition or await head(bucket, key) is None):
+                if error_reply.status == 412 and (not condition or await head(bucket, key) is None):
                     raise self._changed from None
                 raise
 
@@ -75,7 +75,7 @@ class Copy:
         async def send(span: str, query: Mapping[str, str]) -> str | None:
             headers = {**self._source_headers, **bucket.settings.customer_key}
             headers["x-amz-copy-source-range"] = span
-            request = Request("PUT", key, query, headers, repeatable=True)
+            request = S3Request("PUT", key, query, headers, repeatable=True)
             try:
                 return await self._send(bucket, request, "CopyPart")
             except RefusedError:
@@ -122,12 +122,12 @@ class Copy:
         try:
             return tags.as_header(await tags.for_copy(self._source, self._entry.path, bucket))
         except FileOpsError as failure:
-            if failure.passing or attributes.TAGS in self._entry.attributes:
+            if failure.retryable or attributes.TAGS in self._entry.attributes:
                 raise
             return {}
 
     async def _send(
-        self, bucket: Bucket, request: Request, result: str, expect: tuple[int, ...] = ()
+        self, bucket: Bucket, request: S3Request, result: str, expect: tuple[int, ...] = ()
     ) -> str | None:
         """The new ETag. Refusals that concern the source name the source."""
         try:
@@ -135,6 +135,6 @@ class Copy:
         except FileOpsError as failure:
             code = {"archived": "InvalidObjectState", "source_not_found": "NoSuchKey"}
             if failure.code in code:
-                refusal = Refusal(400, code[failure.code])
-                raise self._source.failure(refusal, self._entry.path) from None
+                error_reply = ErrorReply(400, code[failure.code])
+                raise self._source.failure(error_reply, self._entry.path) from None
             raise

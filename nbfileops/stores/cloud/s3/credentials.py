@@ -96,7 +96,7 @@ def in_botocore() -> Iterator[None]:
         raise
     except (exceptions.ConnectionError, exceptions.HTTPClientError) as failure:
         raise error(
-            "connection_failed", f"AWS credentials could not be fetched: {failure}", passing=True
+            "connection_failed", f"AWS credentials could not be fetched: {failure}", retryable=True
         ) from None
     except (exceptions.ProfileNotFound, exceptions.ConfigParseError) as failure:
         raise error("bad_account", f"{failure}. Check ~/.aws/config.") from None

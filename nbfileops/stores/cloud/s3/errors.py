@@ -9,7 +9,7 @@ THROTTLED = {
     *("SlowDown", "SlowDownRead", "SlowDownWrite", "RequestLimitExceeded", "TooManyRequests"),
     *("Throttling", "ThrottlingException", "KMS.ThrottlingException"),  # KMS's, with status 400.
 }
-_PASSING = {
+_RETRYABLE = {
     *THROTTLED,
     *("InternalError", "ServiceUnavailable", "RequestTimeout", "IncompleteBody"),
     *("OperationAborted", "ConditionalRequestConflict"),
@@ -32,7 +32,7 @@ _BAD_NAME = {
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class ErrorReply:
     status: int
     code: str = ""  # Empty where the reply has no body, as that to a HEAD.
     message: str = ""
@@ -49,34 +49,34 @@ def document(body: bytes) -> ElementTree.Element:
     try:
         root = ElementTree.fromstring(body.strip())
     except ElementTree.ParseError:
-        raise garbled() from None
+        raise malformed_reply() from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     return root
 
 
-def garbled() -> FileOpsError:
+def malformed_reply() -> FileOpsError:
     return error(
         "store_error",
         "The server's reply is cut short or is not S3's. Check the endpoint_url and any proxy.",
-        passing=True,
+        retryable=True,
     )
 
 
-def read_refusal(status: int, body: bytes, region: str | None = None) -> Refusal:
+def parse_error_reply(status: int, body: bytes, region: str | None = None) -> ErrorReply:
     try:
         found = document(body)
     except FileOpsError:
-        return Refusal(status, region=region)
+        return ErrorReply(status, region=region)
     code, message = found.findtext("Code", ""), found.findtext("Message", "")
     if code == "NotImplemented":  # Some servers say it with status 400.
         status = 501
-    return Refusal(status, code, message, region or found.findtext("Region"))
+    return ErrorReply(status, code, message, region or found.findtext("Region"))
 
 
-def refused(refusal: Refusal, root: str, key: str, *, anon: bool) -> FileOpsError:
-    status, code, url = refusal.status, refusal.code, root + key
-    said = " ".join(refusal.message.split())[:300].rstrip(".") or f"HTTP status {status}"
+def failure_of(error_reply: ErrorReply, root: str, key: str, *, anon: bool) -> FileOpsError:
+    status, code, url = error_reply.status, error_reply.code, root + key
+    said = " ".join(error_reply.message.split())[:300].rstrip(".") or f"HTTP status {status}"
     if code in _LOGIN:
         return error("login_failed", f"{root} refused the login: {_LOGIN[code]}.")
     if code in ("NoSuchBucket", "InvalidBucketName"):
@@ -102,8 +102,8 @@ def refused(refusal: Refusal, root: str, key: str, *, anon: bool) -> FileOpsErro
         return error("access_denied", f"{url}: {said}. {cure}")
     if status == 501 or code == "NotImplemented":
         return error("unsupported", f"The server of {url} cannot do this: {said}.")
-    if refusal.is_misdirected or 300 <= status < 400:
+    if error_reply.is_misdirected or 300 <= status < 400:
         return error("store_error", f"{root} is served elsewhere. Check the region and endpoint.")
-    passing = code in _PASSING or status >= 500 or status in (408, 429)
-    cure = "Try again later." if passing else "" if code else "Check that the endpoint is S3's."
-    return error("store_error", f"{url}: {said}. {cure}".rstrip(), passing=passing)
+    retryable = code in _RETRYABLE or status >= 500 or status in (408, 429)
+    cure = "Try again later." if retryable else "" if code else "Check that the endpoint is S3's."
+    return error("store_error", f"{url}: {said}. {cure}".rstrip(), retryable=retryable)

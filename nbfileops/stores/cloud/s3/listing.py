@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfileops.base.errors import error
-from nbfileops.stores.cloud.s3.bucket import LONGEST_KEY, Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import LONGEST_KEY, Bucket, RefusedError, S3Request
 from nbfileops.stores.cloud.s3.listing_parser import NO_ENTRIES, parse_page
 from nbfileops.stores.contract import ListQuery, Page
 from nbfileops.stores.entries import Entry, text, to_batch
@@ -36,9 +36,9 @@ async def list_keys(bucket: Bucket, query: ListQuery, most: int | None = None) -
     if most:
         wanted["max-keys"] = str(most)
     try:
-        reply = await bucket.open(Request("GET", query=wanted), expect=(400, 403, 404))
+        reply = await bucket.open(S3Request("GET", query=wanted), expect=(400, 403, 404))
     except RefusedError as refused:
-        failure = bucket.failure(refused.refusal, prefix)
+        failure = bucket.failure(refused.error_reply, prefix)
         if failure.code == "unsafe_name" and (_DOTS.search(prefix) or "//" in f"/{prefix}"):
             # The server can hold nothing under such a prefix.
             return Page(NO_ENTRIES)
@@ -73,7 +73,7 @@ async def list_buckets(service: Bucket, query: ListQuery) -> Page:
     wanted = {"continuation-token": query.token} if query.token else {}
     if (await service.route()).is_aws:
         wanted["max-buckets"] = "10000"  # Accounts with a raised quota must ask for pages.
-    found = await service.fetch(Request("GET", query=wanted), "ListAllMyBucketsResult")
+    found = await service.fetch(S3Request("GET", query=wanted), "ListAllMyBucketsResult")
     entries = [
         Entry(
             f"{each.findtext('Name')}/",

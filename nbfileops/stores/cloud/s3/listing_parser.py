@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbfileops.base.errors import error
-from nbfileops.stores.cloud.s3.errors import garbled
+from nbfileops.stores.cloud.s3.errors import malformed_reply
 from nbfileops.stores.entries import ENTRIES, TEXT, TIME, text, to_batch
 
 Places = NDArray[np.int64]
@@ -69,14 +69,14 @@ def parse_page(body: bytes) -> tuple[pa.RecordBatch, pa.RecordBatch, str | None]
     """The keys, the common prefixes and the token for the next page."""
     try:
         if not body[-200:].rstrip().endswith(b"</ListBucketResult>"):
-            raise garbled()
+            raise malformed_reply()
         xml = _Xml(body)
         if len(xml.find(b"<!")):
             xml = _Xml(canonicalize(body).encode())
         encoded = xml.single(b"<EncodingType>") == "url"
         return _keys(xml, encoded), _prefixes(xml, encoded), _token(xml)
     except (ParseError, ValueError, KeyError):
-        raise garbled() from None
+        raise malformed_reply() from None
 
 
 def _token(xml: _Xml) -> str | None:
@@ -104,14 +104,14 @@ def _keys(xml: _Xml, encoded: bool) -> pa.RecordBatch:
         if len(rows) == count and (rows == np.arange(count)).all():
             return values
         if (np.diff(rows) == 0).any() or (rows >= count).any():
-            raise garbled()
+            raise malformed_reply()
         sources = np.full(count, -1)
         sources[rows] = np.arange(len(rows))
         return values.take(pa.array(sources, mask=sources < 0))
 
     keys, sizes = column(b"<Key>"), column(b"<Size>").cast(pa.int64())
     if keys.null_count or sizes.null_count:
-        raise garbled()
+        raise malformed_reply()
     keys = _names(keys, encoded)
     etags = _unescaped(column(b"<ETag>", quoted=True))
     is_folder = pc.ends_with(keys, "/")
@@ -141,7 +141,7 @@ def _prefixes(xml: _Xml, encoded: bool) -> pa.RecordBatch:
         closings, found
     )
     if inside.sum() < len(closings):
-        raise garbled()
+        raise malformed_reply()
     return folders(_names(xml.values(*xml.spans(found[inside], b"<Prefix>")), encoded))
 
 
@@ -217,10 +217,10 @@ def _url_decoded(strings: pa.Array) -> pa.Array:
     data = np.frombuffer(bytearray(spelled), np.uint8)
     escapes = np.flatnonzero(data == ord("%"))
     if (escapes + 2 >= offsets[np.searchsorted(offsets, escapes, "right")]).any():
-        raise garbled()
+        raise malformed_reply()
     decoded = _HEX[data[escapes + 1]] * 16 + _HEX[data[escapes + 2]]
     if (decoded > 255).any():
-        raise garbled()
+        raise malformed_reply()
     data[escapes] = decoded
     kept = np.ones(len(data), np.bool_)
     kept[escapes + 1] = kept[escapes + 2] = False

@@ -7,10 +7,10 @@ from xml.sax.saxutils import escape
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.tasks import clean_up
-from nbfileops.stores.cloud.part_retry import persistently
+from nbfileops.stores.cloud.part_retry import retrying_part
 from nbfileops.stores.cloud.parts import MIB
 from nbfileops.stores.cloud.s3 import errors
-from nbfileops.stores.cloud.s3.bucket import XML, XMLNS, Body, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import XML, XMLNS, Body, RefusedError, S3Request
 from nbfileops.stores.cloud.s3.conditions import Publisher
 
 MOST_PARTS = 10_000
@@ -42,14 +42,14 @@ class Multipart:
         """`send` takes the part's query, and gives its ETag."""
         query = {"partNumber": str(index + 1), "uploadId": await asyncio.shield(self._creation)}
         try:
-            etag = await persistently(lambda: send(query))
+            etag = await retrying_part(lambda: send(query))
         except FileOpsError as failure:
             # Garage drops an open upload when another writer publishes its key.
-            if failure.code == "store_error" and not (failure.passing or self._overwrite):
+            if failure.code == "store_error" and not (failure.retryable or self._overwrite):
                 await self._publisher.require_absent(self._key)
             raise
         if not etag:
-            raise errors.garbled()
+            raise errors.malformed_reply()
         self._etags[index + 1] = etag
 
     async def complete(self) -> None:
@@ -62,7 +62,7 @@ class Multipart:
 
         async def send(condition: Mapping[str, str], expect: tuple[int, ...]) -> None:
             headers = {**condition, **XML, **self._bucket.settings.customer_key}
-            request = Request("POST", self._key, query, headers, body)
+            request = S3Request("POST", self._key, query, headers, body)
             await self._bucket.fetch(request, "CompleteMultipartUpload", expect)
 
         await self._publisher.publish("complete", self._key, self._overwrite, send)
@@ -73,26 +73,26 @@ class Multipart:
             await clean_up(self._remove(), after)
 
     async def _create(self, headers: Mapping[str, str]) -> str:
-        request = Request("POST", self._key, {"uploads": ""}, headers)
+        request = S3Request("POST", self._key, {"uploads": ""}, headers)
         found = await self._bucket.fetch(request, "InitiateMultipartUpload")
         if not (upload_id := found.findtext("UploadId")):
-            raise errors.garbled()
+            raise errors.malformed_reply()
         return upload_id
 
     async def _remove(self) -> None:
         try:
             upload_id: str | None = await self._creation
         except FileOpsError as failure:
-            upload_id = await self._find_unanswered() if failure.passing else None
+            upload_id = await self._find_unanswered() if failure.retryable else None
         if upload_id:
-            request = Request("DELETE", self._key, {"uploadId": upload_id}, repeatable=True)
+            request = S3Request("DELETE", self._key, {"uploadId": upload_id}, repeatable=True)
             with suppress(RefusedError):
-                await persistently(lambda: self._bucket.call(request, expect=(404,)))
+                await retrying_part(lambda: self._bucket.call(request, expect=(404,)))
 
     async def _find_unanswered(self) -> str | None:
         """The upload whose creation was not confirmed: this key's newest, if it has no parts."""
         with suppress(FileOpsError):
-            request = Request("GET", query={"uploads": "", "prefix": self._key})
+            request = S3Request("GET", query={"uploads": "", "prefix": self._key})
             found = await self._bucket.fetch(request, "ListMultipartUploads")
             ids = [
                 upload.findtext("UploadId", "")
@@ -100,7 +100,7 @@ class Multipart:
                 if upload.findtext("Key") == self._key
             ]
             if ids:
-                request = Request("GET", self._key, {"uploadId": ids[-1]})
+                request = S3Request("GET", self._key, {"uploadId": ids[-1]})
                 if (await self._bucket.fetch(request, "ListParts")).find("Part") is None:
                     return ids[-1]
         return None

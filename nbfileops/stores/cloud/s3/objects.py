@@ -15,7 +15,7 @@ from nbfileops.stores.cloud.client import Reply, is_loopback
 from nbfileops.stores.cloud.headers import header_text, header_value
 from nbfileops.stores.cloud.s3 import additional_kwargs, errors
 from nbfileops.stores.cloud.s3.additional_kwargs import ENCRYPTION, KMS_KEY_ID, META
-from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import Bucket, RefusedError, S3Request
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
 
@@ -33,14 +33,14 @@ async def customer_key(bucket: Bucket) -> Mapping[str, str]:
     return key
 
 
-async def open_object(bucket: Bucket, request: Request, expect: tuple[int, ...]) -> Reply:
+async def open_object(bucket: Bucket, request: S3Request, expect: tuple[int, ...]) -> Reply:
     """A GET or HEAD. S3 refuses a customer key for an object that was written without one."""
     if key := await customer_key(bucket):
         try:
             keyed = replace(request, headers={**request.headers, **key})
             return await bucket.open(keyed, (400, *expect))
-        except RefusedError as refusal:
-            if refusal.status != 400:
+        except RefusedError as error_reply:
+            if error_reply.status != 400:
                 raise
     return await bucket.open(request, expect)
 
@@ -48,20 +48,20 @@ async def open_object(bucket: Bucket, request: Request, expect: tuple[int, ...])
 async def head(bucket: Bucket, key: str) -> Mapping[str, str] | None:
     """An object's headers, or None if there surely is no such object."""
     try:
-        reply = await open_object(bucket, Request("HEAD", key), (400, 403, 404))
+        reply = await open_object(bucket, S3Request("HEAD", key), (400, 403, 404))
         await reply.read()
         return reply.headers
-    except RefusedError as refusal:
-        if refusal.status == 404 and bucket.seen:
+    except RefusedError as error_reply:
+        if error_reply.status == 404 and bucket.seen:
             return None
     # A HEAD's refusal has no body to tell a missing key from a missing bucket, or a refused
     # path from a refused login. A GET's has.
     try:
-        reply = await open_object(bucket, Request("GET", key), (400, 404))
-    except RefusedError as refusal:
-        if not refusal.failure.has_code("source_not_found", "unsafe_name"):
-            raise refusal.failure from None
-        bucket.seen |= refusal.failure.code == "source_not_found"
+        reply = await open_object(bucket, S3Request("GET", key), (400, 404))
+    except RefusedError as error_reply:
+        if not error_reply.failure.has_code("source_not_found", "unsafe_name"):
+            raise error_reply.failure from None
+        bucket.seen |= error_reply.failure.code == "source_not_found"
         return None
     reply.release()
     return reply.headers
@@ -71,8 +71,8 @@ async def is_public(bucket: Bucket, key: str) -> bool:
     route = await bucket.route()
     url = route.origin + route.path + quote(key)
     reply = await route.client.send(client.Request("HEAD", url, {"Host": route.host}))
-    if reply.passing:
-        raise bucket.failure(errors.Refusal(reply.status), key)
+    if reply.retryable:
+        raise bucket.failure(errors.ErrorReply(reply.status), key)
     return reply.ok
 
 
@@ -84,7 +84,7 @@ async def stat(bucket: Bucket, key: str) -> Entry | None:
 async def to_entry(bucket: Bucket, path: str, headers: Mapping[str, str]) -> Entry:
     size = headers.get("Content-Range", "").rpartition("/")[2] or headers.get("Content-Length", "")
     if not size.isdecimal():
-        raise errors.garbled()
+        raise errors.malformed_reply()
     etag = headers.get("ETag", "").strip('"') or None
     is_md5 = (
         _MD5.fullmatch(etag or "")

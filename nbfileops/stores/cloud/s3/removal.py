@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.cloud.s3 import errors
-from nbfileops.stores.cloud.s3.bucket import XML, XMLNS, Body, Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import XML, XMLNS, Body, Bucket, RefusedError, S3Request
 from nbfileops.stores.cloud.s3.listing import list_keys
 from nbfileops.stores.contract import ListQuery, Removed
 from nbfileops.stores.entries import TEXT, Entry, to_entries
@@ -47,16 +47,18 @@ async def listed_versions(bucket: Bucket, paths: Sequence[str]) -> dict[str, Ent
 async def delete(bucket: Bucket, key: str, etag: str | None = None) -> Removed | None:
     """None if the server holds another version than `etag`."""
     conditional = etag is not None and "delete" not in bucket.unconditional
-    request = Request("DELETE", key, headers={"If-Match": f'"{etag}"'} if conditional else {})
+    request = S3Request("DELETE", key, headers={"If-Match": f'"{etag}"'} if conditional else {})
     try:
         headers = await bucket.call(request, expect=(403, 412, 501) if conditional else ())
-    except RefusedError as refusal:
-        if refusal.status == 412:
+    except RefusedError as error_reply:
+        if error_reply.status == 412:
             return None
-        if not refusal.failure.has_code("access_denied", "unsupported"):
-            raise refusal.failure from None
+        if not error_reply.failure.has_code("access_denied", "unsupported"):
+            raise error_reply.failure from None
         removed = await delete(bucket, key)
-        if refusal.status == 501:  # Rights differ from key to key, so a denial is not remembered.
+        if (
+            error_reply.status == 501
+        ):  # Rights differ from key to key, so a denial is not remembered.
             bucket.unconditional.add("delete")
         return removed
     return _removed(headers.get("x-amz-delete-marker"), headers.get("x-amz-version-id"))
@@ -84,7 +86,7 @@ async def delete_batch(
         return f"<Object><Key>{escape(entry.path)}</Key>{condition}</Object>"
 
     xml = f'<Delete xmlns="{XMLNS}">{"".join(map(named, entries))}</Delete>'
-    request = Request("POST", query={"delete": ""}, headers=XML, body=Body.of([xml.encode()]))
+    request = S3Request("POST", query={"delete": ""}, headers=XML, body=Body.of([xml.encode()]))
     try:
         found = await bucket.fetch(request, "DeleteResult", expect=(400, 405, 501))
     except RefusedError:
@@ -104,8 +106,8 @@ async def delete_batch(
         elif conditional and code in ("AccessDenied", "NotImplemented"):
             refused.add(key)
         else:
-            refusal = errors.Refusal(200, code, each.findtext("Message", ""))
-            outcomes[key] = bucket.failure(refusal, key)
+            error_reply = errors.ErrorReply(200, code, each.findtext("Message", ""))
+            outcomes[key] = bucket.failure(error_reply, key)
     if again := [entry for entry in entries if entry.path in refused]:
         outcomes |= await delete_batch(bucket, again, conditional=False)
-    return {entry.path: outcomes.get(entry.path, errors.garbled()) for entry in entries}
+    return {entry.path: outcomes.get(entry.path, errors.malformed_reply()) for entry in entries}

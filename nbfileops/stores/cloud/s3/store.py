@@ -15,7 +15,7 @@ from nbfileops.stores.cloud.bucket_store import BUCKET_ABILITIES, BucketStore
 from nbfileops.stores.cloud.client import Reply
 from nbfileops.stores.cloud.network import is_this_machine
 from nbfileops.stores.cloud.s3 import listing, objects, removal, tags
-from nbfileops.stores.cloud.s3.bucket import Body, Bucket, RefusedError, Request
+from nbfileops.stores.cloud.s3.bucket import Body, Bucket, RefusedError, S3Request
 from nbfileops.stores.cloud.s3.conditions import Publisher
 from nbfileops.stores.cloud.s3.copying import Copy
 from nbfileops.stores.cloud.s3.upload import S3Upload
@@ -61,7 +61,7 @@ class S3Store(BucketStore):
         self, path: str, span: str | None, expected: Entry | None
     ) -> tuple[Entry, Reply] | None:
         bucket, key = self.locate(path)
-        request = Request("GET", key, headers={"Range": span} if span else {})
+        request = S3Request("GET", key, headers={"Range": span} if span else {})
         try:
             reply = await objects.open_object(bucket, request, (416,))
         except RefusedError:
@@ -111,7 +111,7 @@ class S3Store(BucketStore):
     async def put_marker(self, path: str) -> None:
         bucket = self._writable_bucket(path, folder=True)
         body = Body.of([], signed=bucket.is_directory)
-        request = Request("PUT", path, {}, await objects.storage_headers(bucket), body, True)
+        request = S3Request("PUT", path, {}, await objects.storage_headers(bucket), body, True)
         with suppress(FileExistsError):
             await self._publisher.put(request, overwrite=False)
 
@@ -165,7 +165,7 @@ class S3Store(BucketStore):
     async def access(self, path: str) -> Access:
         """Public is what can be read with no login, whether by an ACL or by a policy."""
         bucket, key = self.locate(path)
-        policy = await bucket.fetch(Request("GET", key, {"acl": ""}), "AccessControlPolicy")
+        policy = await bucket.fetch(S3Request("GET", key, {"acl": ""}), "AccessControlPolicy")
         owner = policy.findtext("Owner/DisplayName") or policy.findtext("Owner/ID")
         return Access(await objects.is_public(bucket, key), owner or None)
 

@@ -5,12 +5,12 @@ from urllib.parse import parse_qsl, quote, urlencode
 from xml.sax.saxutils import escape
 
 from nbfileops.stores.cloud.s3.additional_kwargs import TAGGING
-from nbfileops.stores.cloud.s3.bucket import XML, XMLNS, Body, Bucket, Request
+from nbfileops.stores.cloud.s3.bucket import XML, XMLNS, Body, Bucket, S3Request
 
 
 async def for_copy(source: Bucket, key: str, target: Bucket) -> dict[str, str]:
     """The source's tags, and those that the target's settings give to each new object."""
-    found = await source.fetch(Request("GET", key, {"tagging": ""}), "Tagging")
+    found = await source.fetch(S3Request("GET", key, {"tagging": ""}), "Tagging")
     own = {tag.findtext("Key", ""): tag.findtext("Value", "") for tag in found.iter("Tag")}
     given = target.settings.write_headers.get(TAGGING, "")
     return own | dict(parse_qsl(given, keep_blank_values=True))
@@ -26,4 +26,4 @@ async def put(bucket: Bucket, key: str, tags: Mapping[str, str]) -> None:
         for name, value in tags.items()
     )
     body = Body.of([f'<Tagging xmlns="{XMLNS}"><TagSet>{pairs}</TagSet></Tagging>'.encode()])
-    await bucket.call(Request("PUT", key, {"tagging": ""}, XML, body, repeatable=True))
+    await bucket.call(S3Request("PUT", key, {"tagging": ""}, XML, body, repeatable=True))

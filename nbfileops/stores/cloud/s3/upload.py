@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from nbfileops.stores.cloud.parts import MIB, WORTH_A_THREAD, Part, PartedUpload
-from nbfileops.stores.cloud.s3.bucket import Body, Request
+from nbfileops.stores.cloud.s3.bucket import Body, S3Request
 from nbfileops.stores.cloud.s3.conditions import Publisher
 from nbfileops.stores.cloud.s3.multipart import LARGEST_PART, Multipart, part_size
 from nbfileops.stores.cloud.s3.objects import write_headers
@@ -42,7 +42,7 @@ class S3Upload(PartedUpload):
         body, key = await self._checksummed(part), self._bucket.settings.customer_key
 
         async def send(query: Mapping[str, str]) -> str | None:
-            request = Request("PUT", self._key, query, key, body, repeatable=True)
+            request = S3Request("PUT", self._key, query, key, body, repeatable=True)
             return (await self._bucket.call(request)).get("ETag")
 
         await self._multipart.add(index, send)
@@ -57,7 +57,7 @@ class S3Upload(PartedUpload):
             await self._multipart.complete()
             return
         overwrite = self._options.overwrite
-        request = Request("PUT", self._key, {}, self._headers, self._whole, repeatable=overwrite)
+        request = S3Request("PUT", self._key, {}, self._headers, self._whole, repeatable=overwrite)
         await self._publisher.put(request, overwrite)
 
     async def abort(self) -> None:

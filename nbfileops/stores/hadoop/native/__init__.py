@@ -13,7 +13,7 @@ from nbfileops.stores.addresses import DEFAULT_PORTS, Address
 from nbfileops.stores.contract import ListQuery, Page
 from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.hadoop import errors
-from nbfileops.stores.hadoop.native.channel import Channel, Fault
+from nbfileops.stores.hadoop.native.channel import Channel, Failure
 from nbfileops.stores.hadoop.native.tokens import token_file
 from nbfileops.stores.hadoop.site import Site, host_of, server_of
 from nbfileops.stores.hadoop.store import HadoopStore, Sink, Status, to_entry
@@ -115,7 +115,7 @@ class HdfsStore(HadoopStore):
         channel = channel or await self.channel()
         try:
             async with asyncio.timeout(self.timeout):
-                result, fault = await channel.call(method, *arguments)
+                result, failure = await channel.call(method, *arguments)
         except TimeoutError:
             if self._channel is channel:  # It ends once the transfers that use it are over.
                 self._channel = None
@@ -124,10 +124,10 @@ class HdfsStore(HadoopStore):
                 "timeout",
                 f"{self.address.root} did not answer within {self.timeout:g} s. "
                 "Check the host and port, and that the DataNodes can be reached.",
-                passing=True,
+                retryable=True,
             ) from None
-        if fault:
-            raise self._translate(path, fault)
+        if failure:
+            raise self._translate(path, failure)
         return result
 
     def _start(self, site: Site) -> Channel:
@@ -159,8 +159,8 @@ class HdfsStore(HadoopStore):
             f"hdfs://{server}", config, tokens, {"HADOOP_USER_NAME": user} if user else {}
         )
 
-    def _translate(self, path: str, fault: Fault) -> FileOpsError:
-        kind, text = fault
+    def _translate(self, path: str, failure: Failure) -> FileOpsError:
+        kind, text = failure
         if found := _RPC_ERROR.fullmatch(text):
             said = found[2].partition("\\n")[0].replace('\\"', '"')
             return errors.translate(self, path, found[1], said)
@@ -173,7 +173,7 @@ class HdfsStore(HadoopStore):
             return error(
                 "connection_failed",
                 f"Cannot reach {self.address.root}: {said}. Check the host and port.",
-                passing=True,
+                retryable=True,
             )
         return error("store_error", f"{self.url(path)}: {said}.")
 

@@ -15,8 +15,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-Fault = tuple[str, str]  # The Python type that the library raised, and its text.
-Reply = tuple[Any, Fault | None]
+Failure = tuple[str, str]  # The Python type that the library raised, and its text.
+Reply = tuple[Any, Failure | None]
 
 ENDED: Reply = None, ("OSError", "the process of the HDFS client has ended")
 
@@ -81,8 +81,8 @@ def _receive(
     assert process.stdout
     with suppress(EOFError, pickle.UnpicklingError), process.stdout as pipe:
         while True:
-            number, result, fault = pickle.load(pipe)
-            settle(number, (result, fault))
+            number, result, failure = pickle.load(pipe)
+            settle(number, (result, failure))
             del result
     ended.set()
     for number in list(waiting):

@@ -102,8 +102,8 @@ class Service:
                 return self.delete(path)
         try:
             lease = self.client.inner.append(path)
-        except (RuntimeError, PermissionError, NotImplementedError) as refusal:
-            if "RecoveryInProgress" in str(refusal) or self.has_open_block(path):
+        except (RuntimeError, PermissionError, NotImplementedError) as failure:
+            if "RecoveryInProgress" in str(failure) or self.has_open_block(path):
                 raise FileExistsError(path) from None
             return self.delete(path)  # A file that we may not write can still be ours to remove.
         deleted = False
@@ -128,13 +128,13 @@ def serve(folder: str) -> None:
     service = Service(url, config)
 
     def answer(number: int, method: str, arguments: tuple[Any, ...]) -> None:
-        result = fault = None
+        result = failure = None
         try:
             result = getattr(service, method)(*arguments)
         except BaseException as raised:  # A panic of the library is no Exception.
-            fault = type(raised).__name__, str(raised)
+            failure = type(raised).__name__, str(raised)
         with turn:
-            pickle.dump((number, result, fault), replies)
+            pickle.dump((number, result, failure), replies)
             replies.flush()
 
     while request := pickle.load(requests):

@@ -74,7 +74,7 @@ class Client:
                 async with budget().requests:
                     return await self._checked(await http.send(method, url, {}), path, accept)
             except FileOpsError as failure:
-                if not failure.passing or not failure.has_code(*_UNAVAILABLE):
+                if not failure.retryable or not failure.has_code(*_UNAVAILABLE):
                     raise
                 self._servers = [*(each for each in self._servers if each != server), server]
                 if not untried or (method != "GET" and failure.code != "standby"):
@@ -127,7 +127,7 @@ class Client:
                 return errors.login_failed(store, f"HTTP {status}")
             if status == 429 or status >= 500:
                 message = f"{store.address.root} answered HTTP {status}. Try again later."
-                return error("store_error", message, passing=True)
+                return error("store_error", message, retryable=True)
             return self.not_webhdfs(f"HTTP {status}")
         return errors.translate(store, path, str(kind), text or "")
 

@@ -44,27 +44,27 @@ class FtpStore(PooledStore[FtpSession]):
         spelled = f"ftp://{host}{port}/{real}{name}"
         return spelled.casefold() if is_windows else spelled
 
-    def translate(self, path: str, fault: Exception) -> FileOpsError:
+    def translate(self, path: str, failure: Exception) -> FileOpsError:
         root, url = self.address.root, self.url(path)
-        if isinstance(fault, ssl.SSLCertVerificationError):
+        if isinstance(failure, ssl.SSLCertVerificationError):
             return error(
                 "bad_certificate",
-                f"The certificate of {root} is not trusted: {fault.verify_message.rstrip('.')}. "
+                f"The certificate of {root} is not trusted: {failure.verify_message.rstrip('.')}. "
                 "Use the host name that it is for, or give the account its issuer as ca_file.",
             )
-        if isinstance(fault, OSError | EOFError):
-            return unreachable(root, fault, self.timeout)
-        reply = reply_text(fault)
-        if not isinstance(fault, ftplib.error_perm | ftplib.error_temp):
+        if isinstance(failure, OSError | EOFError):
+            return unreachable(root, failure, self.timeout)
+        reply = reply_text(failure)
+        if not isinstance(failure, ftplib.error_perm | ftplib.error_temp):
             message = f"{root} answered {reply!r}, which makes no sense here. Check the port."
-            return error("connection_failed", message, passing=True)
+            return error("connection_failed", message, retryable=True)
         words = reply.replace(f"/{path.rstrip('/')}", "")  # A name is no cause.
         if reply.startswith(("452", "552")) or re.search("no space|quota|disk full", words, re.I):
             return error("no_space", f"There is no room for {url} ({reply}). Free some space.")
         if reply.startswith(("421", "425", "426")) or "500 OOPS" in reply:
             return unreachable(root, ConnectionError(reply), self.timeout)
-        if isinstance(fault, ftplib.error_temp):
-            return error("store_error", f"{url}: {reply}. Try again.", passing=True)
+        if isinstance(failure, ftplib.error_temp):
+            return error("store_error", f"{url}: {reply}. Try again.", retryable=True)
         if re.search("name too long|syntax is incorrect", words, re.I):
             return error("unsafe_name", f"The server refuses the name {url}. Choose another.")
         if reply.startswith(("53", "55")):

@@ -51,10 +51,10 @@ class Control(ftplib.FTP):
         if self._tls and not implicit_tls:
             try:
                 self.voidcmd("AUTH TLS")
-            except ftplib.error_perm as refusal:
+            except ftplib.error_perm as failure:
                 raise error(
                     "connection_failed",
-                    f"{self.host}:{self.port} does not offer TLS ({reply_text(refusal)}). "
+                    f"{self.host}:{self.port} does not offer TLS ({reply_text(failure)}). "
                     "Check the port; ftp:// would send everything unencrypted.",
                 ) from None
             self._secure(self._tls)
@@ -122,7 +122,7 @@ class Control(ftplib.FTP):
                 "connection_failed",
                 f"{self.host} took the login, but its data port {port} cannot be reached. "
                 "Check that firewalls let its passive ports through.",
-                passing=True,
+                retryable=True,
             ) from None
         try:
             self.data.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -175,8 +175,8 @@ class Control(ftplib.FTP):
     def _answer(self) -> str | None:
         try:
             return self.getresp()
-        except ftplib.error_perm as refusal:
-            if "500 OOPS" in str(refusal):  # vsftpd hangs up after this.
+        except ftplib.error_perm as failure:
+            if "500 OOPS" in str(failure):  # vsftpd hangs up after this.
                 raise
             return None
 

@@ -48,8 +48,8 @@ class Lister:
     def _bare_names(self, folder: str) -> set[bytes] | None:
         try:
             lines = split(self._list(folder, "NLST"))
-        except (ftplib.error_perm, ftplib.error_temp) as refusal:
-            if not str(refusal).startswith(("5", "450")):
+        except (ftplib.error_perm, ftplib.error_temp) as failure:
+            if not str(failure).startswith(("5", "450")):
                 raise
             return None
         return {line.removesuffix(b"/").rpartition(b"/")[2] for line in lines} - NO_NAMES
@@ -69,10 +69,10 @@ class Lister:
     def fetch(self, command: str, folder: str) -> bytes:
         try:
             listing, verdict = self.control.fetch(command)
-        except (ftplib.error_perm, ftplib.error_temp) as refusal:
-            if re.match(r"[45]50.*(no files found|directory (is )?empty)", str(refusal), re.I):
+        except (ftplib.error_perm, ftplib.error_temp) as failure:
+            if re.match(r"[45]50.*(no files found|directory (is )?empty)", str(failure), re.I):
                 return b""
-            if command in ("LIST -a", "NLST -a") and str(refusal).startswith("450"):
+            if command in ("LIST -a", "NLST -a") and str(failure).startswith("450"):
                 return b""
             raise
         if "failed to open directory" in verdict:  # vsftpd calls that a success.

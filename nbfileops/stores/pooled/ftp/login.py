@@ -79,8 +79,8 @@ class Login:
                 reply = control.sendcmd(f"PASS {encoded(password or self._ask(who))}")
             if not reply.startswith("2"):
                 raise ftplib.error_perm(reply)
-        except ftplib.error_perm as refusal:
-            raise self._refused(who, reply_text(refusal)) from None
+        except ftplib.error_perm as failure:
+            raise self._refused(who, reply_text(failure)) from None
 
     def _ask(self, who: str) -> str:
         password = self._typed_password or ask(Question(f"Password for {who}:", secret=True))
@@ -95,7 +95,7 @@ class Login:
     def _refused(self, who: str, reply: str) -> FileOpsError:
         if _BUSY.search(reply) and re.search("connection|client|session|user", reply, re.I):
             message = f"{self._address.root} is busy ({reply}). Try again later."
-            return error("connection_failed", message, passing=True)
+            return error("connection_failed", message, retryable=True)
         self._typed_password = ""
         wants_tls = not self._tls and re.search("encrypt|TLS|SSL", reply)
         cure = "Use ftps:// for it." if wants_tls else "Check the user name and password."

@@ -83,10 +83,10 @@ class Lookup:
             return None if unread and not items else items
         except PermissionError:
             return None
-        except (ftplib.error_perm, ftplib.error_temp) as refusal:
-            if not str(refusal).startswith(("5", "450")):
+        except (ftplib.error_perm, ftplib.error_temp) as failure:
+            if not str(failure).startswith(("5", "450")):
                 raise
-            return [] if _MISSING.search(str(refusal).replace(self.name(path), "")) else None
+            return [] if _MISSING.search(str(failure).replace(self.name(path), "")) else None
 
     def followed(self, path: str) -> Entry | None:
         if not path:
@@ -199,8 +199,8 @@ class Lookup:
                     wanted.append(item)
             except UnicodeDecodeError:
                 failures.append(not_utf8(store, folder, item.name))
-            except FileOpsError as refusal:
-                failures.append((folder + name, refusal))
+            except FileOpsError as failure:
+                failures.append((folder + name, failure))
         return wanted, failures
 
     def _items(self, folder: str, sought: bytes = b"") -> tuple[list[Item], list[FileOpsError]]:
@@ -259,8 +259,8 @@ class Lookup:
         """Then a command for "a<tab>b" would act on "a_b", which is the name in its refusal."""
         try:
             self.control.sendcmd("CWD /.nbfileops\tprobe")
-        except ftplib.error_perm as refusal:
-            return ".nbfileops_probe" in str(refusal)
+        except ftplib.error_perm as failure:
+            return ".nbfileops_probe" in str(failure)
         return False
 
     @cached_property

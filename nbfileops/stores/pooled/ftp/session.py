@@ -56,8 +56,8 @@ class FtpSession(Session):
         self.changing = True
         try:
             self.control.voidcmd(f"RNTO {new}")
-        except (ftplib.error_perm, ftplib.error_temp) as refusal:
-            if not str(refusal).startswith(("5", "451")):  # Pure-FTPd gives 451 for any cause.
+        except (ftplib.error_perm, ftplib.error_temp) as failure:
+            if not str(failure).startswith(("5", "451")):  # Pure-FTPd gives 451 for any cause.
                 raise
             if self.must_replace(source, target, overwrite):
                 self.replace_in_steps(source, target)

@@ -57,8 +57,8 @@ class FsspecStore(PooledStore[FsspecSession]):
 
         return WebSession(self, self.kind, self._settings)
 
-    def translate(self, path: str, fault: Exception) -> FileOpsError:
-        return errors.translate(self, path, fault)
+    def translate(self, path: str, failure: Exception) -> FileOpsError:
+        return errors.translate(self, path, failure)
 
     async def identity(self, path: str) -> str:
         """Without the account's settings, apart from an archive's file."""

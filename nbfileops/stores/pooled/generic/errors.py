@@ -21,27 +21,29 @@ def real_cause(absence: Exception) -> Exception | None:
     return cause if is_network and isinstance(cause, Exception) else None
 
 
-def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
-    if isinstance(fault, FileNotFoundError):
-        fault = real_cause(fault) or fault
-    url, status = store.url(path), _http_status(fault)
-    number = getattr(fault, "errno", None)
-    if isinstance(fault, FileNotFoundError | IsADirectoryError) or status in _GONE:
+def translate(store: Store, path: str, failure: Exception) -> FileOpsError:
+    if isinstance(failure, FileNotFoundError):
+        failure = real_cause(failure) or failure
+    url, status = store.url(path), _http_status(failure)
+    number = getattr(failure, "errno", None)
+    if isinstance(failure, FileNotFoundError | IsADirectoryError) or status in _GONE:
         return store.not_found(path)
-    if isinstance(fault, NotADirectoryError):
+    if isinstance(failure, NotADirectoryError):
         return store.not_a_folder(path)
-    if isinstance(fault, FileExistsError):
+    if isinstance(failure, FileExistsError):
         return store.exists(path)
-    if isinstance(fault, NotImplementedError):
+    if isinstance(failure, NotImplementedError):
         return store.unsupported("do that")
     if status == 401:
         return error("login_failed", f"{url} needs a login. Check the account's settings.")
-    if isinstance(fault, PermissionError) or status == 403:
+    if isinstance(failure, PermissionError) or status == 403:
         return error("access_denied", f"Access to {url} is denied. Check the account's settings.")
     if status:
-        passing = status in (408, 429) or status >= 500
-        return error("store_error", f"{url}: the server answered HTTP {status}.", passing=passing)
-    if isinstance(fault, ssl.SSLCertVerificationError):
+        retryable = status in (408, 429) or status >= 500
+        return error(
+            "store_error", f"{url}: the server answered HTTP {status}.", retryable=retryable
+        )
+    if isinstance(failure, ssl.SSLCertVerificationError):
         return error(
             "bad_certificate",
             f"The certificate for {url} is not trusted. Name its authority in SSL_CERT_FILE.",
@@ -50,21 +52,21 @@ def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
         return store.not_empty(path)
     if number in (errno.ENOSPC, errno.EDQUOT):
         return error("no_space", f"There is no room for {url}. Free some space.")
-    if isinstance(fault, ConnectionError | TimeoutError) or _is_http_client(fault):
-        return unreachable(url, getattr(fault, "os_error", fault), store.timeout)
-    return error("store_error", f"{url}: {first_line(fault)}.")
+    if isinstance(failure, ConnectionError | TimeoutError) or _is_http_client(failure):
+        return unreachable(url, getattr(failure, "os_error", failure), store.timeout)
+    return error("store_error", f"{url}: {first_line(failure)}.")
 
 
-def first_line(fault: Exception) -> str:
-    return str(fault).strip().partition("\n")[0].rstrip(".")[:300] or type(fault).__name__
+def first_line(failure: Exception) -> str:
+    return str(failure).strip().partition("\n")[0].rstrip(".")[:300] or type(failure).__name__
 
 
-def _is_http_client(fault: object) -> bool:
-    return type(fault).__module__.startswith(("aiohttp", "requests", "httpx"))
+def _is_http_client(failure: object) -> bool:
+    return type(failure).__module__.startswith(("aiohttp", "requests", "httpx"))
 
 
-def _http_status(fault: BaseException | None) -> int | None:
+def _http_status(failure: BaseException | None) -> int | None:
     """As aiohttp, requests and httpx report it."""
-    response = getattr(fault, "response", None)
-    status = getattr(fault, "status", None) or getattr(response, "status_code", None)
+    response = getattr(failure, "response", None)
+    status = getattr(failure, "status", None) or getattr(response, "status_code", None)
     return status if isinstance(status, int) else None

@@ -37,7 +37,7 @@ class FsspecReader(Reader):
             self.check_unchanged(session)
             if is_longer or (wanted and self.offset != self.end):
                 message = f"{session.store.url(path)} is not as long as its store says. Try again."
-                raise error("store_error", message, passing=True)
+                raise error("store_error", message, retryable=True)
             self.done = True
         return data
 

@@ -105,10 +105,10 @@ class FsspecSession(Session):
             return self.kind(**{**options, "skip_instance_cache": True})
         except (ConnectionError, TimeoutError, PermissionError):
             raise
-        except Exception as fault:  # A missing archive is not a missing file in it.
+        except Exception as failure:  # A missing archive is not a missing file in it.
             raise error(
                 "bad_account",
-                f"Cannot open {self.store.address.root}: {first_line(fault)}. "
+                f"Cannot open {self.store.address.root}: {first_line(failure)}. "
                 "Check the account's settings, which are the protocol's storage options.",
             ) from None
 
@@ -170,7 +170,7 @@ class FsspecSession(Session):
     def writer(self, staged: str, final: str, options: WriteOptions, offset: int) -> Writer:
         if offset:
             message = f"The upload of {self.store.url(final)} broke off. Try again."
-            raise error("store_error", message, passing=True)
+            raise error("store_error", message, retryable=True)
         self.name_of(final)
         system, name = self.locate(staged)
         with self.timed():

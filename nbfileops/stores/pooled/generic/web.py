@@ -70,7 +70,7 @@ class WebSession(FsspecSession):
                     if entry := self.store.attempt(path, partial(self.stat, path, True)):
                         entries[entry.path] = entry
                 except FileOpsError as failure:
-                    if failure.passing:
+                    if failure.retryable:
                         raise
                     failures.append((path, failure))
         return Page(to_batch(list(entries.values())), None, failures)

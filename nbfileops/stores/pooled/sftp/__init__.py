@@ -47,14 +47,14 @@ class SftpStore(PooledStore[SftpSession]):
         spelled = f"sftp://{server}:{host.port}{real}{name}"
         return spelled.casefold() if ssh.is_windows else spelled
 
-    def translate(self, path: str, fault: Exception) -> FileOpsError:
-        if isinstance(fault, OSError | EOFError | SSHException):
-            return unreachable(self.address.root, fault, self.timeout)
+    def translate(self, path: str, failure: Exception) -> FileOpsError:
+        if isinstance(failure, OSError | EOFError | SSHException):
+            return unreachable(self.address.root, failure, self.timeout)
         url = self.url(path)
-        if not isinstance(fault, StatusError):
-            message = f"{url}: the server's answer made no sense ({fault}). Try again."
-            return error("store_error", message, passing=True)
-        match fault.code:
+        if not isinstance(failure, StatusError):
+            message = f"{url}: the server's answer made no sense ({failure}). Try again."
+            return error("store_error", message, retryable=True)
+        match failure.code:
             case Code.NO_SUCH_FILE | Code.NO_SUCH_PATH:
                 return self.not_found(path)
             case Code.PERMISSION_DENIED | Code.WRITE_PROTECT:
@@ -63,4 +63,4 @@ class SftpStore(PooledStore[SftpSession]):
                 return error("unsafe_name", f"The server refuses the name {url}. Choose another.")
             case Code.NO_SPACE | Code.QUOTA_EXCEEDED:
                 return error("no_space", f"There is no room for {url}. Free some space.")
-        return error("store_error", f"{url}: the server refused, saying only {fault.text!r}.")
+        return error("store_error", f"{url}: the server refused, saying only {failure.text!r}.")

@@ -105,8 +105,8 @@ def _options(alias: str, port: int | None, user: str) -> dict[str, str]:
     try:
         lines += _lines(Path("~/.ssh/config").expanduser(), "Host *", 0)
         return SSHConfig.from_text("\n".join(lines)).lookup(alias)
-    except (SSHException, OSError, ValueError) as fault:
-        raise _bad(str(fault)) from None
+    except (SSHException, OSError, ValueError) as failure:
+        raise _bad(str(failure)) from None
 
 
 def _lines(file: Path, section: str, depth: int) -> Iterator[str]:

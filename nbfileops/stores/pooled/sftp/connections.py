@@ -103,14 +103,16 @@ class SshConnections:
             ssh, is_new = self._reserve()
             try:
                 return ssh, ssh.open()
-            except (OSError, EOFError) as fault:
-                if is_new or isinstance(fault, TimeoutError):
+            except (OSError, EOFError) as failure:
+                if is_new or isinstance(failure, TimeoutError):
                     raise
                 ssh.retire()
-            except (SSHException, ValueError) as fault:
+            except (SSHException, ValueError) as failure:
                 if is_new:
-                    cause = fault if isinstance(fault, ValueError) else "it has SFTP switched off"
-                    if isinstance(fault, ChannelException):
+                    cause = (
+                        failure if isinstance(failure, ValueError) else "it has SFTP switched off"
+                    )
+                    if isinstance(failure, ChannelException):
                         cause = "it allows no session"
                     raise error(
                         "connection_failed",

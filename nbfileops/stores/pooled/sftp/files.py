@@ -130,8 +130,8 @@ class SftpReader(Reader):
     def _data(self, request: int) -> bytes:
         try:
             return self._client.reply(request).string()
-        except StatusError as refusal:
-            if refusal.code != Code.EOF:
+        except StatusError as failure:
+            if failure.code != Code.EOF:
                 raise
             return b""
 
@@ -167,8 +167,8 @@ class SftpWriter(Writer):
                 old_mode = client.reply(looking).attributes().mode
         try:
             self._handle = string(client.reply(opening).string())
-        except StatusError as refusal:
-            if refusal.is_missing:
+        except StatusError as failure:
+            if failure.is_missing:
                 raise self._store.not_found(parent_of(final.path)) from None
             raise
         # A server that empties each file that is opened would fill the gap with zeros.
@@ -219,8 +219,8 @@ class SftpWriter(Writer):
         try:
             # A server that works on several requests at once may have looked too early.
             return client.ask(Packet.STAT, self._name).attributes().size
-        except StatusError as refusal:
-            if refusal.code != Code.PERMISSION_DENIED:
+        except StatusError as failure:
+            if failure.code != Code.PERMISSION_DENIED:
                 raise
             return self._offset  # A folder for uploads only; each write was confirmed.
 
@@ -238,15 +238,15 @@ class SftpWriter(Writer):
             request, _ = self._unconfirmed.popleft()
             try:
                 self._client.reply(request)
-            except StatusError as refusal:
-                not_offered = refusal.code in (Code.UNSUPPORTED, Code.PERMISSION_DENIED)
+            except StatusError as failure:
+                not_offered = failure.code in (Code.UNSUPPORTED, Code.PERMISSION_DENIED)
                 if request == self._syncing and not_offered:
                     continue
-                if refusal.code == Code.FAILURE:  # Version 3 has no code for a full disk.
+                if failure.code == Code.FAILURE:  # Version 3 has no code for a full disk.
                     url = self._store.url(self._final)
                     raise error(
                         "store_error",
-                        f"The server could not write {url}, saying {refusal.text!r}. "
+                        f"The server could not write {url}, saying {failure.text!r}. "
                         "Check its free space and your quota.",
                     ) from None
                 raise

@@ -79,8 +79,8 @@ def _read(file: Path, name: str) -> list[Known]:
         lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except (FileNotFoundError, NotADirectoryError):
         return []
-    except OSError as fault:
-        raise error("bad_account", f"Cannot read {file}: {fault.strerror}.") from None
+    except OSError as failure:
+        raise error("bad_account", f"Cannot read {file}: {failure.strerror}.") from None
     found = []
     for line in lines:
         words = line.split()

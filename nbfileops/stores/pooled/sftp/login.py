@@ -40,7 +40,7 @@ class Login:
                 if transport.is_authenticated():
                     return
         self._accepted.clear()
-        raise attempt.refusal()
+        raise attempt.failure()
 
     def _offers(self, attempt: "_Attempt", agent: Agent) -> Iterator[PKey | str]:
         """Each is made only when those before it were not enough."""
@@ -88,8 +88,10 @@ class Login:
             key = _parse(text, None)
         except paramiko.PasswordRequiredException:
             key = self._unlock(file, text, may_ask)
-        except OSError as fault:
-            raise error("login_failed", f"Cannot read the key {file}: {fault.strerror}.") from None
+        except OSError as failure:
+            raise error(
+                "login_failed", f"Cannot read the key {file}: {failure.strerror}."
+            ) from None
         if key is None:
             raise error(
                 "login_failed",
@@ -133,7 +135,7 @@ class _Attempt:
         transport, user = self._transport, self.host.user
         if not transport.is_active():
             # Either it has had enough wrong keys, or it tired of waiting for an answer.
-            raise self.refusal() if len(self.tried) > 2 else EOFError()
+            raise self.failure() if len(self.tried) > 2 else EOFError()
         deadline = time.monotonic() + transport.timeout
         try:
             if secret is None:
@@ -142,28 +144,28 @@ class _Attempt:
                 further = transport.auth_password(user, secret)
             else:
                 further = transport.auth_publickey(user, secret)
-        except BadAuthenticationType as refusal:
-            self._methods = set(refusal.allowed_types)
+        except BadAuthenticationType as failure:
+            self._methods = set(failure.allowed_types)
             # paramiko has then tried the password on the server's own prompt.
             refused = isinstance(secret, str) and "keyboard-interactive" in self._methods
             if isinstance(secret, PKey) or refused:
                 self.tried.append(name)
             self.password_refused |= refused
             return False
-        except SSHException as fault:
+        except SSHException as failure:
             if time.monotonic() >= deadline:
                 raise TimeoutError from None
             if not transport.is_active() and not self.tried:
                 raise EOFError from None
             self.tried.append(name)
-            refused = isinstance(secret, str) and isinstance(fault, AuthenticationException)
+            refused = isinstance(secret, str) and isinstance(failure, AuthenticationException)
             self.password_refused |= refused
             return False
         self.tried.append(name)
         self._methods = set(further)
         return True
 
-    def refusal(self) -> FileOpsError:
+    def failure(self) -> FileOpsError:
         who = f"{self.host.user}@{self.host}"
         keys = len(set(self.tried) - {"password", "none"})
         if self.password_refused:

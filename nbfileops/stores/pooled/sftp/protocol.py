@@ -224,9 +224,9 @@ class SftpClient:
         """From the reply to a stat."""
         try:
             return self.reply(request).attributes().to_entry(path)
-        except StatusError as refusal:
+        except StatusError as failure:
             # OpenSSH calls a name that is too long a bad message.
-            if refusal.is_missing or refusal.code in (Code.BAD_MESSAGE, Code.INVALID_FILENAME):
+            if failure.is_missing or failure.code in (Code.BAD_MESSAGE, Code.INVALID_FILENAME):
                 return None
             raise
 

@@ -58,8 +58,8 @@ class SftpSession(Session):
             if entry is None or name in (".", ".."):
                 continue
             if "/" in name or not name or folder + name == "~":
-                refusal = f"The server lists {name!r} in {self.store.url(folder)}: no URL names it."
-                failures.append((folder + name, error("unsafe_name", refusal)))
+                failure = f"The server lists {name!r} in {self.store.url(folder)}: no URL names it."
+                failures.append((folder + name, error("unsafe_name", failure)))
             elif name.startswith(prefix) and (entry.type == "folder" or name.endswith(suffixes)):
                 entries.append(entry)
         return Page(to_batch(entries), None, failures)
@@ -88,9 +88,9 @@ class SftpSession(Session):
                 return
             self.changing = True
             self.client.ask(Packet.RENAME, *names)
-        except StatusError as refusal:
+        except StatusError as failure:
             self.must_replace(source, target, overwrite)
-            is_vague = refusal.code in (Code.FAILURE, Code.UNSUPPORTED)
+            is_vague = failure.code in (Code.FAILURE, Code.UNSUPPORTED)
             self.explain_refused_rename(source, target, may_need_copy=is_vague)
             raise
 
@@ -134,8 +134,8 @@ class SftpSession(Session):
         self.changing = True
         try:
             self.client.ask(Packet.EXTENDED, string(POSIX_RENAME), source, target)
-        except StatusError as refusal:
-            if refusal.code != Code.UNSUPPORTED:
+        except StatusError as failure:
+            if failure.code != Code.UNSUPPORTED:
                 raise
             return False
         return True

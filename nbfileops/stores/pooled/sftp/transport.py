@@ -134,9 +134,9 @@ class Transport(paramiko.Transport):
             self.start_client(timeout=self.timeout)
         except IncompatiblePeer:
             raise self._incompatible(available) from None
-        except (paramiko.SSHException, EOFError, OSError) as fault:
+        except (paramiko.SSHException, EOFError, OSError) as failure:
             if time.monotonic() < deadline:
-                raise self._no_handshake(fault) from None
+                raise self._no_handshake(failure) from None
         if not self.initial_kex_done:
             raise TimeoutError
         known_hosts.check(self.host, self.get_remote_server_key())
@@ -198,7 +198,7 @@ class Transport(paramiko.Transport):
             return error("connection_failed", message)
         return error("connection_failed", f"{self.host} does not speak SSH 2. Check the port.")
 
-    def _no_handshake(self, fault: Exception) -> FileOpsError:
+    def _no_handshake(self, failure: Exception) -> FileOpsError:
         self.close()
         if isinstance(self.sock, ProxyCommand) and self.sock.stderr_text:
             said = self.sock.stderr_text.splitlines()[-1]
@@ -206,8 +206,8 @@ class Transport(paramiko.Transport):
         elif not self.remote_version:
             message = f"{self.host} gave no SSH greeting. Check the port, or try again later."
         else:
-            message = f"The SSH handshake with {self.host} failed: {str(fault) or 'it hung up'}."
-        return error("connection_failed", message, passing=True)
+            message = f"The SSH handshake with {self.host} failed: {str(failure) or 'it hung up'}."
+        return error("connection_failed", message, retryable=True)
 
 
 def _open_socket(host: Host, jump: Transport | None, timeout: float) -> Any:
@@ -216,11 +216,11 @@ def _open_socket(host: Host, jump: Transport | None, timeout: float) -> Any:
             return jump.open_channel(
                 "direct-tcpip", (host.name, host.port), ("127.0.0.1", 0), 1 << 24, timeout=timeout
             )
-        except paramiko.ChannelException as refusal:
+        except paramiko.ChannelException as failure:
             raise error(
                 "connection_failed",
-                f"The jump host {jump.host} cannot reach {host}: {refusal.text}. Check the name.",
-                passing=True,
+                f"The jump host {jump.host} cannot reach {host}: {failure.text}. Check the name.",
+                retryable=True,
             ) from None
     if host.proxy_command:
         return ProxyCommand(host.proxy_command, timeout)

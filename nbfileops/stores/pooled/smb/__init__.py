@@ -61,17 +61,17 @@ class SmbStore(PooledStore[SmbSession]):
         connections = Connections(self.timeout, signed)
         try:
             self.attempt("", lambda: connections.log_in(host, share, login))
-        except FileOpsError as refusal:
+        except FileOpsError as failure:
             connections.close()
-            if refusal.code == "login_failed":
+            if failure.code == "login_failed":
                 self._typed_password = None
-            if refusal.code == "folder_not_found":  # Nor is there a DFS root of that name.
+            if failure.code == "folder_not_found":  # Nor is there a DFS root of that name.
                 raise errors.no_share(self) from None
             raise
         return SmbSession(self, connections, login)
 
-    def translate(self, path: str, fault: Exception) -> FileOpsError:
-        return errors.translate(self, path, fault)
+    def translate(self, path: str, failure: Exception) -> FileOpsError:
+        return errors.translate(self, path, failure)
 
     async def write(self, path: str, options: WriteOptions) -> Upload:
         names.check(self.address.root, path, new=True)
@@ -152,8 +152,8 @@ async def _when_free(action: Callable[[], Awaitable[T]]) -> T:
     for pause in LOCK_PAUSES:
         try:
             return await action()
-        except FileOpsError as fault:
-            if fault.code != "file_in_use":
+        except FileOpsError as failure:
+            if failure.code != "file_in_use":
                 raise
         await asyncio.sleep(pause)
     return await action()

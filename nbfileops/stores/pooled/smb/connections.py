@@ -80,7 +80,7 @@ class Connections(dict[str, TimedConnection]):
         self[key] = connection
         try:
             connection.connect(timeout=self._timeout)
-        except ValueError as fault:
+        except ValueError as failure:
             del self[key]
-            raise (fault.__cause__ or fault) from None  # It wraps the socket's own error.
+            raise (failure.__cause__ or failure) from None  # It wraps the socket's own error.
         connection.transport._sock.settimeout(self._timeout)

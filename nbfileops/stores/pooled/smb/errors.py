@@ -53,16 +53,16 @@ _OTHER_DEVICE = 0xC00000D4
 _GONE = {0xC00000C9, 0xC0000203, 0xC000035C, 0xC0000128, 0xC00000D0, 0xC0000205, 0xC000009A}
 
 
-def status_of(fault: Exception) -> int | None:
-    if isinstance(fault, SMBOSError):
-        return int(fault.ntstatus)
-    return int(fault.status) if isinstance(fault, SMBResponseException) else None
+def status_of(failure: Exception) -> int | None:
+    if isinstance(failure, SMBOSError):
+        return int(failure.ntstatus)
+    return int(failure.status) if isinstance(failure, SMBResponseException) else None
 
 
-def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
-    url, root, status = store.url(path), store.address.root, status_of(fault)
+def translate(store: Store, path: str, failure: Exception) -> FileOpsError:
+    url, root, status = store.url(path), store.address.root, status_of(failure)
     if status is None:
-        return _without_status(store, fault)
+        return _without_status(store, failure)
     if status in _PLAIN:
         return _PLAIN[status](store, path)
     if status in _LOGINS:
@@ -71,7 +71,7 @@ def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
         return no_share(store)
     if status in _LOCKED:
         message = f"{url} is open in another program. Close it there, or try later."
-        return error("file_in_use", message, passing=True)
+        return error("file_in_use", message, retryable=True)
     if status == _READ_ONLY:
         return error("access_denied", f"{url} is marked read-only. Clear that attribute first.")
     if status in _DENIED:
@@ -84,7 +84,7 @@ def translate(store: Store, path: str, fault: Exception) -> FileOpsError:
         return store.unsupported("rename from one disk to another")
     name = next((name for name, value in vars(NtStatus).items() if value == status), hex(status))
     if status in _GONE:
-        return error("connection_failed", f"{root} answered {name}. Try again.", passing=True)
+        return error("connection_failed", f"{root} answered {name}. Try again.", retryable=True)
     return error("store_error", f"{url}: the server answered {name}.")
 
 
@@ -100,18 +100,18 @@ def login_failed(store: Store, reason: str) -> FileOpsError:
     )
 
 
-def _without_status(store: Store, fault: Exception) -> FileOpsError:
-    root, said = store.address.root, str(fault).partition("\n")[0]
-    if isinstance(fault, TimeoutError) or said.startswith("Connection timeout"):
+def _without_status(store: Store, failure: Exception) -> FileOpsError:
+    root, said = store.address.root, str(failure).partition("\n")[0]
+    if isinstance(failure, TimeoutError) or said.startswith("Connection timeout"):
         return unreachable(root, TimeoutError(), store.timeout)
-    if isinstance(fault, SMBAuthenticationError):
+    if isinstance(failure, SMBAuthenticationError):
         return login_failed(store, "there is neither a password nor a Kerberos ticket for it")
     if "authenticated as a guest" in said:
         return login_failed(store, "it does not know the user, and offers only --anon access")
-    if isinstance(fault, OSError):
-        return unreachable(root, fault, store.timeout)
-    if isinstance(fault, SMBConnectionClosed):
+    if isinstance(failure, OSError):
+        return unreachable(root, failure, store.timeout)
+    if isinstance(failure, SMBConnectionClosed):
         message = f"The connection to {root} broke. Check that it serves SMB 2 or 3, and try again."
-        return error("connection_failed", message, passing=True)
+        return error("connection_failed", message, retryable=True)
     # After a reply that makes no sense, the connection cannot be trusted.
-    return error("store_error", f"{root}: {said or type(fault).__name__}.", passing=True)
+    return error("store_error", f"{root}: {said or type(failure).__name__}.", retryable=True)

@@ -21,7 +21,7 @@ from nbfileops.stores.pooled.smb.files import SmbReader, SmbWriter, entry_of, to
 from nbfileops.stores.servers import make_entry
 from nbfileops.stores.staging import staged_path
 
-REFUSALS = (SMBOSError, SMBResponseException)
+STATUS_ERRORS = (SMBOSError, SMBResponseException)
 ATTRIBUTES = Access.FILE_READ_ATTRIBUTES
 NO_FOLLOW = CreateOptions.FILE_OPEN_REPARSE_POINT  # Not what a link points to.
 FOLDER, FILE = CreateOptions.FILE_DIRECTORY_FILE, CreateOptions.FILE_NON_DIRECTORY_FILE
@@ -52,8 +52,8 @@ class SmbSession(Session):
         try:
             with self._opened(query.folder, Access.FILE_READ_DATA | ATTRIBUTES, FOLDER) as folder:
                 return self._page(folder, query)
-        except REFUSALS as refusal:
-            if errors.status_of(refusal) == errors.NO_SUCH_PATH:
+        except STATUS_ERRORS as failure:
+            if errors.status_of(failure) == errors.NO_SUCH_PATH:
                 above = (self.stat(each[:-1], True) for each in folders_above(query.folder))
                 if (found := next(filter(None, above), None)) and found.type != "folder":
                     raise self.store.not_a_folder(query.folder) from None
@@ -69,8 +69,8 @@ class SmbSession(Session):
             if not follow_links and file.fd.file_attributes & (_IS_FOLDER | _IS_REPARSED):
                 with self._opened(path, ATTRIBUTES, NO_FOLLOW) as opened:
                     entry = self._entry_of_open(path, opened)
-        except REFUSALS as refusal:
-            if errors.status_of(refusal) in _ABSENT:
+        except STATUS_ERRORS as failure:
+            if errors.status_of(failure) in _ABSENT:
                 return None
             raise
         return entry
@@ -90,8 +90,8 @@ class SmbSession(Session):
         file = self._file(staged, access, FILE, mode="r" if offset else "w")
         try:
             file.open()
-        except REFUSALS as refusal:
-            if not offset and errors.status_of(refusal) in errors.MISSING:
+        except STATUS_ERRORS as failure:
+            if not offset and errors.status_of(failure) in errors.MISSING:
                 raise self.store.not_found(parent_of(final)) from None
             raise
         if options.overwrite and not offset:
@@ -110,8 +110,8 @@ class SmbSession(Session):
             self.changing = True
             try:
                 protocol.rename(file, name, overwrite)
-            except SMBResponseException as refusal:
-                raise self._why_not_renamed(target, refusal) from None
+            except SMBResponseException as failure:
+                raise self._why_not_renamed(target, failure) from None
             if self._on_samba(file):
                 samba.restore_case(file, name)
 
@@ -132,7 +132,7 @@ class SmbSession(Session):
             self.store.check_version(path, self._entry_of_open(path, file.fd), expected)
             # Samba finds a file first and locks it then, so it may have lost its name in between.
             self.check_exists(path)
-        except (FileOpsError, *REFUSALS):
+        except (FileOpsError, *STATUS_ERRORS):
             file.close()
             raise
         return file
@@ -141,8 +141,8 @@ class SmbSession(Session):
         with _closing(claimed) as file:
             try:
                 self._delete(file)
-            except SMBResponseException as refusal:
-                if refusal.status != errors.NOT_EMPTY:
+            except SMBResponseException as failure:
+                if failure.status != errors.NOT_EMPTY:
                     raise
                 raise error(
                     "unsupported",
@@ -160,7 +160,10 @@ class SmbSession(Session):
 
     def locate(self, folder: str) -> tuple[str, str]:
         """The server of a folder, and its share and path there, with links and DFS resolved."""
-        with suppress(FileOpsError, *REFUSALS), self._opened(folder, ATTRIBUTES, FOLDER) as opened:
+        with (
+            suppress(FileOpsError, *STATUS_ERRORS),
+            self._opened(folder, ATTRIBUTES, FOLDER) as opened,
+        ):
             real = samba.real_folder(opened) if samba.within_share(opened) else ""
             if real is not None:
                 host, share = opened.tree_connect.share_name.strip("\\").split("\\")
@@ -252,25 +255,25 @@ class SmbSession(Session):
             folder = samba.within_share(there.fd)
         return f"{folder}\\{name}" if folder else name
 
-    def _why_not_renamed(self, target: str, refusal: Exception) -> FileOpsError:
+    def _why_not_renamed(self, target: str, failure: Exception) -> FileOpsError:
         """Servers say "access denied" of a target that is a folder, or is open somewhere."""
-        if errors.status_of(refusal) in (errors.ACCESS_DENIED, errors.IS_A_FOLDER):
+        if errors.status_of(failure) in (errors.ACCESS_DENIED, errors.IS_A_FOLDER):
             there = self.stat(target, True)
             if there and there.type == "folder":
                 return self.store.exists(target)
             self._check_not_in_use(target, share="r")
-        return errors.translate(self.store, target, refusal)
+        return errors.translate(self.store, target, failure)
 
     def _check_not_in_use(self, path: str, share: str) -> None:
         try:
             SMBFileTransaction(self._file(path, Access.DELETE, NO_FOLLOW, share=share)).commit()
-        except REFUSALS as refusal:
-            if errors.status_of(refusal) == errors.SHARING_VIOLATION:
-                raise errors.translate(self.store, path, refusal) from None
+        except STATUS_ERRORS as failure:
+            if errors.status_of(failure) == errors.SHARING_VIOLATION:
+                raise errors.translate(self.store, path, failure) from None
 
     def _keep_permissions(self, final: str, staged: str) -> None:
         """Replacing a private file must not open it to others."""
-        with suppress(*REFUSALS):
+        with suppress(*STATUS_ERRORS):
             with self._opened(final, Access.READ_CONTROL, FILE) as old:
                 rights = protocol.query(old, protocol.SECURITY, 0, protocol.DACL)
             with self._opened(staged, Access.WRITE_DAC, FILE) as new:

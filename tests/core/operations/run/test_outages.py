@@ -24,7 +24,7 @@ class Outage:
         self.calls += 1
         if name != "abort" and self.strikes(self, path):
             self.refused += 1
-            raise error("connection_failed", "The server hung up.", passing=True)
+            raise error("connection_failed", "The server hung up.", retryable=True)
         return await call(data)
 
 

@@ -159,7 +159,7 @@ def test_a_wrong_key_and_a_spent_or_narrow_sas(place, caplog):
     ):
         client = client_at(place.url, endpoint_url=place.rig.endpoint, **settings)
         for fault in (failure(client.list), failure(client.stat, "f"), failure(client.read, "f")):
-            assert (fault.code, fault.passing) == (code, False)
+            assert (fault.code, fault.retryable) == (code, False)
             assert not any(secret in everything_about(fault) + caplog.text for secret in secrets)
 
 
@@ -206,7 +206,7 @@ def test_a_wrong_client_secret_is_tried_once_and_shown_nowhere(entra, caplog):
     caplog.set_level(logging.DEBUG)
     settings = PRINCIPAL | {"client_secret": WRONG_KEY}
     faults = stat_often(client_at("az://lake/", endpoint_url=entra.endpoint, **settings))
-    assert {(fault.code, fault.passing) for fault in faults} == {("login_failed", False)}
+    assert {(fault.code, fault.retryable) for fault in faults} == {("login_failed", False)}
     assert "AADSTS7000215" in faults[0].message
     assert WRONG_KEY not in everything_about(faults[0]) + caplog.text
     assert len(entra.calls) == 1

@@ -70,7 +70,10 @@ def test_two_writers_never_mix_their_blocks(place, client, overwrite):
     ours, theirs = (client.stage("f", data, overwrite=overwrite) for data in (DATA, DATA[::-1]))
     engine.run(ours.commit())
     lost = failure(engine.run, theirs.commit())
-    assert (lost.code, lost.passing) == ("store_error" if overwrite else "target_exists", overwrite)
+    assert (lost.code, lost.retryable) == (
+        "store_error" if overwrite else "target_exists",
+        overwrite,
+    )
     engine.run(theirs.abort())
     assert place.files() == {"f": DATA}
 

@@ -204,7 +204,7 @@ def test_a_firewalled_source_is_copied_only_to_a_new_name(stub, client):
 def test_a_pending_copy_that_fails_leaves_nothing(stub, client):
     stub.put("source", b"log", APPEND)
     on_looks(stub, lambda: stub.end_copy("target"))
-    assert failure(engine.run, copy(client, "source", "target")).passing
+    assert failure(engine.run, copy(client, "source", "target")).retryable
     assert stub.files() == {"source": b"log"}
 
 

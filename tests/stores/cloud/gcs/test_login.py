@@ -79,7 +79,7 @@ def test_a_refused_login_is_tried_once_and_never_goes_anonymous(stub, caplog):
     stub.public.add("b")
     client = at(stub, **OAUTH | {"refresh_token": MARKER})
     faults = stat_often(client)
-    assert {(fault.code, fault.passing) for fault in faults} == {("login_failed", False)}
+    assert {(fault.code, fault.retryable) for fault in faults} == {("login_failed", False)}
     assert "invalid_grant" in faults[0].message
     assert MARKER not in everything_about(faults[0]) + caplog.text + repr(vars(client.store))
     assert [call.path for call in stub.calls] == ["/token"]

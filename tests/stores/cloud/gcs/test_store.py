@@ -154,7 +154,7 @@ def test_the_server_refuses_bytes_that_were_damaged_on_the_way(stub, client, siz
     stub.put("b", "f", b"old")
     stub.fault = lambda call: setattr(call, "body", call.body.replace(DATA[:9], bytes(9)))
     fault = failure(client.write, "f", DATA[:size], overwrite=True)
-    assert (fault.code, fault.passing) == ("verification_failed", True)
+    assert (fault.code, fault.retryable) == ("verification_failed", True)
     assert stub.files("b") == {"f": b"old"}
 
 
@@ -184,7 +184,7 @@ def test_a_lost_reply_to_the_last_chunk_is_asked_for_again(stub, client):
 def test_a_lost_session_is_worth_another_try(stub, client):
     staged = client.stage("f", DATA)
     stub.sessions.clear()
-    assert failure(engine.run, staged.commit()).passing
+    assert failure(engine.run, staged.commit()).retryable
 
 
 def test_a_file_past_the_limit_is_refused_at_once(stub, client):
@@ -235,7 +235,7 @@ def test_a_batch_whose_reply_says_nothing_is_not_taken_for_done(stub, client):
         stub.put("b", f"f{number}", b"")
     entries = [*client.list().values()]
     stub.fault = lambda call: "batch" in call.path and Answer(200, b"{}")
-    assert all(outcome.passing for outcome in engine.run(client.store.remove_many(entries)))
+    assert all(outcome.retryable for outcome in engine.run(client.store.remove_many(entries)))
     assert engine.run(client.store.remove_many(entries)) == [Removed()] * 10
     assert not stub.files("b")
 
@@ -248,7 +248,7 @@ def test_access_tells_what_anybody_may_read(stub, client):
 
 
 @pytest.mark.parametrize(
-    ("answer", "code", "passing"),
+    ("answer", "code", "retryable"),
     [
         (
             refused(403, "forbidden", "No storage.objects.get access.").answer,
@@ -261,8 +261,8 @@ def test_access_tells_what_anybody_may_read(stub, client):
         (Answer(200, b"{}"), "store_error", False),
     ],
 )
-def test_a_fault_is_never_an_empty_listing_or_a_missing_file(stub, client, answer, code, passing):
+def test_a_fault_is_never_an_empty_listing_or_a_missing_file(stub, client, answer, code, retryable):
     stub.fault = lambda call: call.path != "/token" and answer
     for action in (client.list, client.stat, client.read):
         fault = failure(action, "x")
-        assert (fault.code, fault.passing) == (code, passing)
+        assert (fault.code, fault.retryable) == (code, retryable)

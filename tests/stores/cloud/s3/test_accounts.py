@@ -221,7 +221,7 @@ def test_certificates_are_checked(tmp_path, monkeypatch):
     with Front(None, tls) as front:
         front.answer = lambda request: EMPTY
         untrusted = failure(listed, front.store("bucket"), "")
-        assert (untrusted.code, untrusted.passing) == ("bad_certificate", False)
+        assert (untrusted.code, untrusted.retryable) == ("bad_certificate", False)
         assert "ca_file" in untrusted.message
         assert listed(front.store("bucket", ca_file=certificate), "") == []
         assert failure(listed, front.store("bucket", ca_file=key), "").code == "bad_account"

@@ -123,14 +123,14 @@ def test_a_dead_connection_is_replaced_but_a_change_is_not_repeated(s3, front):
     assert read(store, f"{s3.folder}f") == b"f"
     front.answer = lambda request: request.method == "PUT" and Front.CUT
     cut = failure(write, store, f"{s3.folder}g", b"g")
-    assert (cut.code, cut.passing) == ("connection_failed", True)
+    assert (cut.code, cut.retryable) == ("connection_failed", True)
     assert front.methods() == ["GET", "GET", "HEAD", "PUT"]
 
 
 def test_a_body_that_is_cut_short_is_an_error(front):
     front.answer = lambda request: (200, {"Content-Length": "100"}, b"short")
     cut = failure(read, front.store(), "f")
-    assert (cut.code, cut.passing) == ("connection_failed", True)
+    assert (cut.code, cut.retryable) == ("connection_failed", True)
 
 
 def test_a_server_that_ignores_the_range_gives_no_wrong_bytes(front):
@@ -143,11 +143,11 @@ def test_silence_is_a_timeout(front):
     store = front.store(timeout=0.2)
     for call in (store.stat("f"), writing(store, "f", bytes(MIB))):
         silent = failure(run, call)
-        assert (silent.code, silent.passing) == ("timeout", True)
+        assert (silent.code, silent.retryable) == ("timeout", True)
 
 
 @pytest.mark.parametrize(
-    ("status", "said", "code", "passing"),
+    ("status", "said", "code", "retryable"),
     [
         (403, "AccessDenied", "access_denied", False),
         (403, "InvalidAccessKeyId", "login_failed", False),
@@ -157,10 +157,10 @@ def test_silence_is_a_timeout(front):
         (500, "InternalError", "store_error", True),
     ],
 )
-def test_a_refused_head_is_never_a_missing_file(front, status, said, code, passing):
+def test_a_refused_head_is_never_a_missing_file(front, status, said, code, retryable):
     front.answer = lambda request: refusal(status, said)
     refused = failure(run, front.store().stat("f"))
-    assert (refused.code, refused.passing) == (code, passing)
+    assert (refused.code, refused.retryable) == (code, retryable)
 
 
 def test_another_region_is_followed_once_and_remembered(s3, front):
@@ -185,7 +185,7 @@ def test_bytes_damaged_on_the_way_are_never_published(place, data):
 
     with Front(place.rig) as front:
         front.answer = damage
-        assert failure(write, front.store(), f"{place.folder}f", data).passing
+        assert failure(write, front.store(), f"{place.folder}f", data).retryable
     assert place.files() == {}
 
 
@@ -201,11 +201,11 @@ def test_an_error_inside_a_200_reply_is_an_error(s3, front):
     late = (status, headers, b'<?xml version="1.0"?>\n   ' + body)
     store, target = front.store(), f"{s3.folder}g"
     front.answer = once(late, lambda seen: seen.method == "POST" and "uploadId" in seen.query)
-    assert failure(write, store, target, LARGE).passing
+    assert failure(write, store, target, LARGE).retryable
     entry = run(store.stat(f"{s3.folder}f"))
     for answer in (late, (200, {}, b"  ")):
         front.answer = once(answer, lambda request: request.method == "PUT")
-        assert failure(run, store.copy_from(store, entry, target, overwrite=False)).passing
+        assert failure(run, store.copy_from(store, entry, target, overwrite=False)).retryable
     assert s3.files() == {"f": b"f"}
 
 

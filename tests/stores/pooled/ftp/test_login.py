@@ -43,7 +43,7 @@ def test_a_wrong_password_is_tried_once_and_shown_nowhere(served, client, caplog
         return await many(ftp) + await many(ftp)
 
     faults = run(twice())
-    assert {(fault.code, fault.passing) for fault in faults} == {("login_failed", False)}
+    assert {(fault.code, fault.retryable) for fault in faults} == {("login_failed", False)}
     assert (passwords_from(served, "mistaken"), passwords_from(served, "anonymous")) == (1, before)
     assert MARKER not in told(faults[0]) + caplog.text + repr(ftp.store) + str(capfd.readouterr())
 
@@ -93,7 +93,7 @@ def test_certificates_are_checked(place, client):
     misnamed = client(place.url.replace("127.0.0.1", "localhost"), **settings)
     for ftp, cause in ((untrusted, "self-signed"), (misnamed, "mismatch")):
         fault = failure(ftp.listing())
-        assert (fault.code, fault.passing) == ("bad_certificate", False)
+        assert (fault.code, fault.retryable) == ("bad_certificate", False)
         assert cause in fault.message
         assert "ca_file" in fault.message
         assert MARKER not in told(fault)

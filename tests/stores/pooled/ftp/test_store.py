@@ -290,7 +290,7 @@ def test_a_transfer_that_ends_early_is_never_a_file(quirky):
     place, ftp = quirky("cut-short")
     place.put("a", b"0123456789")
     fault = failure(ftp.get("a"))
-    assert (fault.code, fault.passing) == ("connection_failed", True)
+    assert (fault.code, fault.retryable) == ("connection_failed", True)
 
 
 @pytest.mark.parametrize("size", [10, len(LARGE)])

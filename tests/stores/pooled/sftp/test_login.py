@@ -140,7 +140,7 @@ def test_a_wrong_password_is_tried_once_and_shown_nowhere(lenient, client, caplo
         return await many(sftp) + await many(sftp)
 
     faults = run(twice())
-    assert {(fault.code, fault.passing) for fault in faults} == {("login_failed", False)}
+    assert {(fault.code, fault.retryable) for fault in faults} == {("login_failed", False)}
     assert "password for mistaken@" in faults[0].message
     assert lenient.rig.logins().count("mistaken password") == 1
     assert MARKER not in told(faults[0]) + caplog.text + repr(sftp.store) + str(capfd.readouterr())
@@ -300,7 +300,7 @@ def test_an_old_algorithm_is_named_and_can_be_allowed(openssh, client, capfd, li
     url, key = on_port(openssh, port), openssh.rig.key_file
     fault = failure(client(url, key_file=key).listing())
     assert f'algorithms = ["{algorithm}"]' in fault.message
-    assert not fault.passing
+    assert not fault.retryable
     assert client(url, key_file=key, algorithms=[algorithm]).names() == ["a"]
     server.stop()
     assert capfd.readouterr().err == ""

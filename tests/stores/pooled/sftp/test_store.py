@@ -259,6 +259,6 @@ def test_closing_the_store_ends_a_transfer_with_an_error(place, sftp):
     upload = run(sftp.store.write(f"{sftp.folder}a", WriteOptions()))
     run(upload.write(LARGE))
     run(sftp.store.close())
-    assert failure(upload.finish()).passing
+    assert failure(upload.finish()).retryable
     run(upload.abort())
     assert place.files() == {}

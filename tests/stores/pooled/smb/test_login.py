@@ -75,7 +75,7 @@ def test_a_wrong_password_is_tried_once_and_shown_nowhere(share, connect, caplog
 
         refusals = run(many())
         assert relay.count == 1
-    assert {(each.code, each.passing) for each in refusals} == {("login_failed", False)}
+    assert {(each.code, each.retryable) for each in refusals} == {("login_failed", False)}
     assert "password is wrong" in refusals[0].message
     assert WRONG not in told(refusals[0]) + caplog.text + repr(smb.store)
 

@@ -214,7 +214,7 @@ def test_a_file_that_is_being_written_is_neither_removed_nor_renamed(share, smb)
         assert run(smb.get("busy")) == b"busy"
         for change in (smb.store.remove(f"{smb.folder}busy"), rename(smb, "busy", "moved")):
             refusal = failure(change)
-            assert (refusal.code, refusal.passing) == ("file_in_use", True)
+            assert (refusal.code, refusal.retryable) == ("file_in_use", True)
     with open_elsewhere(share, "busy", "ab", None):
         assert failure(smb.get("busy")).code == "file_in_use"
         assert failure(smb.put("busy", b"new", overwrite=True)).code == "file_in_use"
