@@ -60,7 +60,7 @@ class Run:
             self.notify(sentence)
 
     async def retrying(self, action: Callable[[], Awaitable[T]], *stores: Store) -> T:
-        """Try again after passing failures, with back-off.
+        """Try again after retryable failures, with back-off.
 
         `stores` are those that the action calls. While one of them is down, it fails at once.
         """

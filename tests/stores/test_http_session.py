@@ -77,7 +77,7 @@ FRAMED = [
 
 
 @pytest.mark.parametrize("reply", FRAMED)
-def test_a_reply_that_is_cut_at_any_byte_is_a_passing_fault(reply):
+def test_a_reply_that_is_cut_at_any_byte_is_a_retryable_failure(reply):
     def script(peer):
         peer.send(reply[: int(peer.head()[0].split()[1][1:])])
 

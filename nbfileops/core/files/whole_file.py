@@ -28,7 +28,7 @@ class WholeFile:
     """One version of a file: all its bytes, or an error in place of their end.
 
     With `checksum` they must also match the store's MD5, if it has one. A range that was read
-    ahead is retried. After any other passing failure the caller starts afresh.
+    ahead is retried. After any other retryable failure the caller starts afresh.
     """
 
     def __init__(

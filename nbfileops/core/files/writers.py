@@ -154,7 +154,7 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
         upload = await self._send()
         if (await upload.finish()).size != self._size:
             message = f"{self.name} did not arrive whole. Write it again."
-            raise error("verification_failed", message, passing=True)
+            raise error("verification_failed", message, retryable=True)
         try:
             await upload.commit()
         except FileOpsError as failure:  # Perhaps only the reply was lost.

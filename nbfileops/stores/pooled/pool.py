@@ -115,7 +115,7 @@ class Pool(Generic[C]):
         self._failure: tuple[FileOpsError, object, float] | None = None
         self._closed_at = -LINGER
         self._capped_at = self._pause = 0.0
-        self._was_denied = False  # Whether the cap is due to a wrong login, and no passing fault.
+        self._was_denied = False  # Whether the cap is due to a wrong login, and not to a hiccup.
 
     async def run(self, action: Callable[[C], T]) -> T:
         """Run `action` on some connection. It raises only `FileOpsError`."""

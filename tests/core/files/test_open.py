@@ -129,7 +129,7 @@ def test_a_failed_write_that_was_caught_cannot_be_published(local, monkeypatch, 
     assert local.files() == {}
 
 
-def test_a_small_file_is_sent_again_after_a_passing_fault(local, monkeypatch):
+def test_a_small_file_is_sent_again_after_a_retryable_failure(local, monkeypatch):
     faults, finish = [error("connection_failed", "Lost.", retryable=True)], LocalUpload.finish
 
     async def flaky(upload):

@@ -189,7 +189,7 @@ class Faulty(Keys):
         return await super().list_page(query)
 
 
-def test_passing_faults_are_retried_and_others_are_not():
+def test_retryable_failures_are_retried_and_others_are_not():
     def busy(times):
         return Faulty(["a"], {"": [error("store_error", "busy", retryable=True)] * times}).at()
 

@@ -80,7 +80,7 @@ def test_a_worker_that_died_is_replaced(place, connect):
     hdfs = connect(place.url)
     channel = run(hdfs.store.channel())
     psutil.Process(channel.pid).kill()
-    assert channel.ended.wait(30)  # A call before that gets a passing fault, which is retried.
+    assert channel.ended.wait(30)  # A call before that gets a retryable failure.
     assert hdfs.names() == []
 
 
