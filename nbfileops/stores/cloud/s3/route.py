@@ -52,14 +52,12 @@ class Route:
             remember(secret)
         if not f"{keys.access_key}{keys.token}".isprintable():
             raise error("login_failed", "The S3 key or token holds a line break. Remove it.")
-        self._signer = Signer(
-            keys.access_key, keys.secret_key, keys.token, self.service, self.region
-        )
+        self._signer = Signer(keys, self.service, self.region)
 
     def sign(self, method: str, target: str, headers: dict[str, str], digest: str | None) -> None:
         headers["Host"] = self.host
         if self._signer:
-            self._signer.sign(method, target, headers, digest)
+            self._signer.sign(method, self.origin + target, headers, digest)
 
 
 def find_route(

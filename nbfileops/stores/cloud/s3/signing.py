@@ -1,44 +1,45 @@
-"""Signature Version 4, as S3 takes it in a header.
+"""botocore's signer, given a lighter request than its own, which costs more than sending it."""
 
-botocore's signer wants its own request object, and with it costs more than sending the request.
-"""
+import logging
+from dataclasses import dataclass, field
+from typing import Any
 
-import hmac
-import time
-from hashlib import sha256
+from botocore.auth import UNSIGNED_PAYLOAD, S3SigV4Auth
 
-ALGORITHM = "AWS4-HMAC-SHA256"
+from nbfileops.base.secrets import redact
 
 
-class Signer:
-    def __init__(self, key: str, secret: str, token: str | None, service: str, region: str) -> None:
-        self._key, self._secret, self._token = key, secret, token
-        self._place = f"{region}/{service}/aws4_request"
-        self._scope, self._signing_key = "", b""
+@dataclass(slots=True)
+class _Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    digest: str
+    context: dict[str, Any] = field(default_factory=dict)
+    params: None = None
 
-    def sign(self, method: str, target: str, headers: dict[str, str], digest: str | None) -> None:
-        """Adds to `headers`, which hold the host. `target` is the encoded path and query.
 
-        Without its SHA-256 `digest`, the body is left to a Content-MD5 among the headers.
-        """
-        now = headers["X-Amz-Date"] = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        payload = headers["X-Amz-Content-SHA256"] = digest or "UNSIGNED-PAYLOAD"
-        if self._token:
-            headers["X-Amz-Security-Token"] = self._token
-        path, _, query = target.partition("?")
-        query = "&".join(sorted(query.split("&"), key=lambda pair: pair.split("=")))
-        fields = sorted(zip(map(str.lower, headers), headers.values(), strict=True))
-        lines = "".join([f"{name}:{' '.join(value.split())}\n" for name, value in fields])
-        names = ";".join([name for name, _ in fields])
-        canonical = "\n".join((method, path, query, lines, names, payload))
-        scope = f"{now[:8]}/{self._place}"
-        if scope != self._scope:
-            self._scope, self._signing_key = scope, f"AWS4{self._secret}".encode()
-            for part in scope.split("/"):
-                self._signing_key = hmac.digest(self._signing_key, part.encode(), "sha256")
-        text = f"{ALGORITHM}\n{now}\n{scope}\n{sha256(canonical.encode()).hexdigest()}"
-        signature = hmac.new(self._signing_key, text.encode(), sha256).hexdigest()
-        headers["Authorization"] = (
-            f"{ALGORITHM} Credential={self._key}/{scope}, "
-            f"SignedHeaders={names}, Signature={signature}"
-        )
+class _Headers(dict[str, str]):
+    def get_all(self, name: str) -> tuple[str]:
+        return (self[name],)
+
+
+class Signer(S3SigV4Auth):  # type: ignore[misc]
+    def sign(self, method: str, url: str, headers: dict[str, str], digest: str | None) -> None:
+        """Adds to `headers`. Without its SHA-256 `digest`, the body is left to a Content-MD5."""
+        self.add_auth(_Request(method, url, headers, digest or UNSIGNED_PAYLOAD))
+
+    def headers_to_sign(self, request: _Request) -> _Headers:
+        return _Headers(zip(map(str.lower, request.headers), request.headers.values(), strict=True))
+
+    def payload(self, request: _Request) -> str:
+        return request.digest
+
+
+def _redacted(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), None
+    return True
+
+
+# It logs each request's headers, the session token among them.
+logging.getLogger("botocore.auth").addFilter(_redacted)
