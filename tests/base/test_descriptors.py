@@ -19,6 +19,8 @@ PROGRAM = f"""
 import json, os, resource, sys, threading, time
 from concurrent.futures import ThreadPoolExecutor
 import nbfileops
+# Imported in threads side by side, their libraries undo each other's warning filters.
+import nbfileops.stores.cloud.azure, nbfileops.stores.cloud.s3
 
 def open_files():
     while not done.wait(0.001):
