@@ -1,7 +1,7 @@
 """Publishes an object without replacing another, also on a server that ignores the condition.
 
 Amazon refuses a write with `If-None-Match: *` if the key is taken. Other servers may refuse the
-header, or ignore it. So the key is looked at just before, until the server has shown that it obeys.
+header, or ignore it. So the key is looked at just before, unless the server is known to obey.
 """
 
 import asyncio
@@ -28,6 +28,7 @@ class Publisher:
         self.bucket = bucket
         self._obeys_on_put: bool | None = None
         self._first_put: asyncio.Event | None = None  # Set when that has ended.
+        self._server: str | None = None  # As its last reply to a write named it.
 
     async def put(self, request: S3Request, overwrite: bool) -> None:
         """Write an object in one request."""
@@ -62,8 +63,8 @@ class Publisher:
             try:
                 await send(IF_ABSENT, (412, 501))
                 return
-            except RefusedError as error_reply:
-                if error_reply.status == 412:
+            except RefusedError as refused:
+                if refused.status == 412:
                     raise target_exists(bucket.address.root + key) from None
         await self.require_absent(key)
         await send({}, ())
@@ -76,21 +77,23 @@ class Publisher:
     async def _send(
         self, request: S3Request, condition: Mapping[str, str], expect: tuple[int, ...]
     ) -> None:
-        await self.bucket.call(replace(request, headers={**request.headers, **condition}), expect)
+        request = replace(request, headers={**request.headers, **condition})
+        self._server = (await self.bucket.call(request, expect)).get("Server")
 
     async def _probe(self, request: S3Request) -> None:
-        """Repeat a write that has just succeeded. A server that obeys says that the key is taken.
+        """Repeat a write to MinIO with a wrong checksum. Only newer releases answer with 412.
 
-        Any other refuses the wrong checksum, or at worst stores the same bytes again.
+        MinIO keeps the object either way. No other server is asked: some would store it twice,
+        and those that write in place, as rclone does, would remove it.
         """
         assert request.body
         self._obeys_on_put = (await self.bucket.route()).is_aws
-        if self._obeys_on_put or "put" in self.bucket.unconditional:
+        if self._obeys_on_put or self._server != "MinIO" or "put" in self.bucket.unconditional:
             return
         damaged = replace(request, body=replace(request.body, md5=_WRONG_MD5))
         try:
             await self._send(damaged, IF_ABSENT, (400, 412))
-        except RefusedError as error_reply:
-            self._obeys_on_put = error_reply.status == 412
+        except RefusedError as refused:
+            self._obeys_on_put = refused.status == 412
         except FileOpsError as failure:
             self._obeys_on_put = None if failure.retryable else False

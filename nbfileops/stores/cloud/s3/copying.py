@@ -60,9 +60,9 @@ class Copy:
             headers = {**wanted, **self._source_headers, **condition}
             try:
                 await self._send(bucket, S3Request("PUT", key, {}, headers), "CopyObject", expect)
-            except RefusedError as error_reply:
+            except RefusedError as refused:
                 # The reply does not say which of the two conditions failed.
-                if error_reply.status == 412 and (not condition or await head(bucket, key) is None):
+                if refused.status == 412 and (not condition or await head(bucket, key) is None):
                     raise self._changed from None
                 raise
 

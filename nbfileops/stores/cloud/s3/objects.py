@@ -39,8 +39,8 @@ async def open_object(bucket: Bucket, request: S3Request, expect: tuple[int, ...
         try:
             keyed = replace(request, headers={**request.headers, **key})
             return await bucket.open(keyed, (400, *expect))
-        except RefusedError as error_reply:
-            if error_reply.status != 400:
+        except RefusedError as refused:
+            if refused.status != 400:
                 raise
     return await bucket.open(request, expect)
 
@@ -51,17 +51,17 @@ async def head(bucket: Bucket, key: str) -> Mapping[str, str] | None:
         reply = await open_object(bucket, S3Request("HEAD", key), (400, 403, 404))
         await reply.read()
         return reply.headers
-    except RefusedError as error_reply:
-        if error_reply.status == 404 and bucket.seen:
+    except RefusedError as refused:
+        if refused.status == 404 and bucket.seen:
             return None
     # A HEAD's refusal has no body to tell a missing key from a missing bucket, or a refused
     # path from a refused login. A GET's has.
     try:
         reply = await open_object(bucket, S3Request("GET", key), (400, 404))
-    except RefusedError as error_reply:
-        if not error_reply.failure.has_code("source_not_found", "unsafe_name"):
-            raise error_reply.failure from None
-        bucket.seen |= error_reply.failure.code == "source_not_found"
+    except RefusedError as refused:
+        if not refused.failure.has_code("source_not_found", "unsafe_name"):
+            raise refused.failure from None
+        bucket.seen |= refused.failure.code == "source_not_found"
         return None
     reply.release()
     return reply.headers

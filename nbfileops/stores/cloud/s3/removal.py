@@ -50,15 +50,13 @@ async def delete(bucket: Bucket, key: str, etag: str | None = None) -> Removed |
     request = S3Request("DELETE", key, headers={"If-Match": f'"{etag}"'} if conditional else {})
     try:
         headers = await bucket.call(request, expect=(403, 412, 501) if conditional else ())
-    except RefusedError as error_reply:
-        if error_reply.status == 412:
+    except RefusedError as refused:
+        if refused.status == 412:
             return None
-        if not error_reply.failure.has_code("access_denied", "unsupported"):
-            raise error_reply.failure from None
+        if not refused.failure.has_code("access_denied", "unsupported"):
+            raise refused.failure from None
         removed = await delete(bucket, key)
-        if (
-            error_reply.status == 501
-        ):  # Rights differ from key to key, so a denial is not remembered.
+        if refused.status == 501:  # Rights differ from key to key, so a denial is not remembered.
             bucket.unconditional.add("delete")
         return removed
     return _removed(headers.get("x-amz-delete-marker"), headers.get("x-amz-version-id"))

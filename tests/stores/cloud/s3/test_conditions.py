@@ -1,10 +1,13 @@
 """A target that appears after the plan is kept, also by a server that ignores conditions."""
 
+from base64 import b64encode
+from hashlib import md5
+
 import pytest
 
 import nbfileops
 from nbfileops.stores.cloud.s3 import copying
-from tests.stores.cloud.s3.support import MIB, Front
+from tests.stores.cloud.s3.support import MIB, Front, refusal, write
 
 pytestmark = pytest.mark.rigs("garage", "minio", "moto")
 
@@ -76,10 +79,37 @@ def test_a_source_that_is_rewritten_during_its_move_is_not_removed(place, front,
     assert place.files()["in/0"] == b"newer"
 
 
-def test_only_a_server_that_ignores_the_condition_costs_a_look_for_each_file(place, front, local):
+def test_a_server_that_is_known_to_obey_costs_no_look_for_each_file(place, front, local):
     local.fill(*(f"{number}.txt" for number in range(40)))
     nbfileops.copy(local.url + "*", place.url, glob=True)
     assert place.files() == local.files()
     looks = [each for each in front.seen if each.method == "HEAD" and ".txt" in each.target]
-    assert len(looks) == (40 if place.rig.name == "garage" else 1)
-    assert front.methods().count("PUT") == 41
+    counts = len(looks), front.methods().count("PUT")
+    assert counts == ((1, 41) if place.rig.name == "minio" else (40, 40))
+
+
+@pytest.mark.rigs("moto")
+def test_a_server_that_writes_in_place_keeps_the_first_file(place, front, local):
+    def write_in_place(request):
+        """As `rclone serve s3`: it ignores the condition, and removes what arrived damaged."""
+        request.headers.pop("If-None-Match", None)
+        stated = request.headers.get("Content-MD5")
+        if request.method == "PUT" and stated != b64encode(md5(request.body).digest()).decode():
+            place.rig.remove(place.folder + "f")
+            return refusal(400, "BadDigest")
+        return None
+
+    front.answer = write_in_place
+    nbfileops.move(local.put("f"), place.url)
+    assert place.files() == {"f": b"f"}
+
+
+@pytest.mark.rigs("minio")
+def test_the_probe_adds_no_version_and_needs_no_right_to_read(place, front, local):
+    client, bucket = place.rig.client, "versioned-for-the-probe"
+    client.create_bucket(Bucket=bucket)
+    client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    front.answer = lambda request: None if request.method == "PUT" else refusal(403, "AccessDenied")
+    write(front.store(bucket), "f", b"one")
+    assert front.methods().count("PUT") == 2
+    assert len(client.list_object_versions(Bucket=bucket)["Versions"]) == 1
