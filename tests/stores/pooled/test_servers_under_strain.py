@@ -106,6 +106,15 @@ def test_a_listing_that_is_always_cut_is_an_error(rigs, user, command, at):
         nbfileops.browse(url)
 
 
+@pytest.mark.parametrize("user", ["cuts", "cuts-old"])
+def test_a_server_may_leave_out_the_last_line_end(rigs, local, user):
+    cuts = [f"{command} 99 -2" for command in ("MLSD", "LIST", "NLST")]
+    place, url = cutting(rigs, user, *cuts * 99)
+    assert list(nbfileops.browse(url)["name"]) == ORDERS
+    nbfileops.move(url + ORDERS[-1], local.url)
+    assert (list(local.files()), sorted(place.files())) == (ORDERS[-1:], ORDERS[:-1])
+
+
 def test_a_cut_listing_does_not_make_a_link_a_folder(rigs):
     place, url = cutting(rigs, "cuts", "LIST 1 0")
     (place.rig.disk / place.folder / "z").symlink_to(".")

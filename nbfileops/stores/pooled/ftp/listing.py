@@ -9,6 +9,8 @@ from nbfileops.stores.contract import Store
 from nbfileops.stores.pooled.ftp.control import Control, reply_text
 from nbfileops.stores.pooled.ftp.lines import Item, parse_facts, parse_list, split
 
+Listing = tuple[list[Item], list[bytes], set[bytes] | None]
+
 NO_NAMES = {b".", b".."}
 
 
@@ -16,17 +18,26 @@ class Lister:
     def __init__(self, store: Store, control: Control) -> None:
         self.store, self.control = store, control
         self.truncation = ""  # What the server said of the last listing, if it did not finish it.
+        self.lacks_line_end = False  # Set by `fetch`. Either it was cut, or the server ends so.
         self._failed_options: Counter[str] = Counter()
 
-    def read(self, folder: str, sought: bytes) -> tuple[list[Item], list[bytes], set[bytes] | None]:
+    def read(self, folder: str, sought: bytes) -> Listing:
         """The items, the lines that could not be read, and the names in the other form, if any.
 
         It is of the folder that was entered last; an argument might be taken for a pattern.
         """
-        self.truncation = ""
-        if not self.control.has_facts:
-            found, unread = parse_list(self._list(folder))
-            return found, unread, None if sought in names_of(found) else self._bare_names(folder)
+        self.truncation, self.lacks_line_end = "", False
+        if self.control.has_facts:
+            items, unread, other_names = self._with_facts(folder)
+        else:
+            items, unread = parse_list(self._list(folder))
+            is_found = sought in names_of(items) and not self.lacks_line_end
+            other_names = None if is_found else self._bare_names(folder)
+        if self.lacks_line_end and (unread or other_names != names_of(items)):
+            raise ConnectionError("the listing ended in the middle of a line")
+        return items, unread, other_names
+
+    def _with_facts(self, folder: str) -> Listing:
         lines = split(self.fetch("MLSD", folder))
         parsed = [parse_facts(line) for line in lines]
         items = {item.name: item for item in parsed if item}
@@ -80,7 +91,7 @@ class Lister:
         if cut := re.search("Output truncated.*", verdict):  # And so does Pure-FTPd with this.
             self.truncation = reply_text(cut[0])
         if listing and not listing.endswith(b"\r\n" if b"\r\n" in listing else b"\n"):
-            raise ConnectionError("the listing ended in the middle of a line")
+            self.lacks_line_end = True
         return listing
 
     def denied(self, folder: str) -> FileOpsError:

@@ -76,11 +76,12 @@ class Lookup:
 
     def _ask_list(self, path: str) -> list[Item] | None:
         """Empty if the server has nothing of that name; None if it will not say."""
+        lister = self._lister
         try:
-            items, unread = parse_list(
-                self._lister.fetch(f"LIST {self.name(path)}", parent_of(path))
-            )
-            return None if unread and not items else items
+            lister.lacks_line_end = False
+            items, unread = parse_list(lister.fetch(f"LIST {self.name(path)}", parent_of(path)))
+            may_be_cut = lister.lacks_line_end and not _line_of(path, items)
+            return None if may_be_cut or (unread and not items) else items
         except PermissionError:
             return None
         except (ftplib.error_perm, ftplib.error_temp) as failure:
