@@ -15,8 +15,10 @@ from nbfileops.base.errors import error
 from nbfileops.base.secrets import remember
 
 _SECRET_PARAMETER = re.compile(
-    r"(?:^|[&;])(?:[\w.-]*(?:signature|token|secret|passw(?:or)?d|credential|hmac|key|auth|jwt)"
-    r"|sig|sign|code|delegation|authorization|hdnts|hdnea|verify|md5)=([^&]+)",
+    r"(?:^|[&;])(?:[\w.-]*(?:signature|token|secret|passw(?:or)?d|pwd|credential|hmac|jwt"
+    r"|api.?key)|sig|delegation|authorization|hdnts|hdnea"
+    # With a short value these are mostly harmless, as in code=US or sortkey=name.
+    r"|(?:[\w.-]*(?:key|auth)|sign|code|verify|md5)(?==[^&]{8}))=([^&]+)",
     re.IGNORECASE,
 )
 _TAG = re.compile(r"\(signed-[0-9a-f]{12}\)(?:/|$)")

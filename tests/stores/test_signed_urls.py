@@ -54,6 +54,8 @@ def shown(frame):
         "Expires=9&Signature={}",
         "token={}/more",
         "api_key={}",
+        "code={}",
+        "dl=1&rlkey={}",
     ],
 )
 def test_no_row_holds_a_signature_and_each_can_be_used(site, local, query):
@@ -65,6 +67,20 @@ def test_no_row_holds_a_signature_and_each_can_be_used(site, local, query):
     assert local.files() == {"a.csv": b"n\n1\n"}
     with nbfileops.open(url) as file:
         assert SECRET not in shown(copied) + repr(file) + file.name + shown(nbfileops.read(url))
+
+
+@pytest.mark.parametrize(
+    ("query", "is_kept"),
+    [
+        ("code=US&year=2026", True),
+        ("sortKey=name&verify=false", True),
+        ("api_key=1234", False),
+        ("code=US&token=1234", False),
+    ],
+)
+def test_a_harmless_query_stays_in_the_path(query, is_kept):
+    path = nbfileops.stores.addresses.parse(f"http://127.0.0.1/a.csv?{query}")[1]
+    assert (query in path) == is_kept
 
 
 def test_urls_that_differ_only_in_their_secret_stay_apart(site):
