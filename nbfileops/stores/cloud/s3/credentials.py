@@ -62,7 +62,7 @@ def find_credentials(session: Any, login: Login) -> Any:
     if login.anon:
         return None
     if login.key:
-        secret = login.secret or ask(Question("Secret access key for S3: ", secret=True))
+        secret = login.secret or ask(Question(f"Secret access key for {login.key}: ", secret=True))
         if not secret:
             raise error("login_failed", "The S3 account has a key but no secret. Add its secret.")
         session.set_credentials(login.key, secret.strip(), login.token)

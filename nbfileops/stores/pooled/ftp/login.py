@@ -83,7 +83,8 @@ class Login:
             raise self._refused(who, reply_text(failure)) from None
 
     def _ask(self, who: str) -> str:
-        password = self._typed_password or ask(Question(f"Password for {who}:", secret=True))
+        question = Question(f"Password for {who} ({self._address.root}):", secret=True)
+        password = self._typed_password or ask(question)
         if not password or re.search("[\0\r\n]", password):
             raise error(
                 "login_failed",
