@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
+from unicodedata import is_normalized
 
 import pyarrow as pa
 
@@ -152,13 +153,15 @@ class WebHdfsStore(HadoopStore):
     def _data_name(self, found: Status) -> str:
         """A name that no DataNode can misread."""
         name = self.absolute(found.entry.path)
-        if not MISREAD_CHARACTERS & set(name) or not found.inode:
+        # The NameNode composes the accents of a name when it writes a redirect.
+        is_safe = MISREAD_CHARACTERS.isdisjoint(name) and is_normalized("NFC", name)
+        if is_safe or not found.inode:
             return name
         if "/.snapshot/" in name:  # Its number would stand for the file as it is now.
             raise error(
                 "unsafe_name",
                 f"WebHDFS cannot read {self.url(found.entry.path)} for certain: "
-                "in a snapshot, it may misread % + and ; in a name. Use hdfs://.",
+                "in a snapshot, it may misread % + ; and decomposed accents. Use hdfs://.",
             )
         return f"{INODES}/{found.inode}"
 
