@@ -1,7 +1,11 @@
 """What the stores for SFTP, FTP, SMB, Hadoop and other fsspec protocols have in common."""
 
 import socket
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
+
+from fsspec.config import conf
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.accounts import Account
@@ -17,6 +21,12 @@ def make_entry(path: str, kind: Kind, size: int, modified: datetime | None) -> E
     if kind == "folder":
         return Entry(f"{path.removesuffix('/')}/" if path else "", 0, None, modified, kind)
     return Entry(path, size, weak_etag(size, modified), modified, kind)
+
+
+def fsspec_settings(address: Address) -> Mapping[str, Any]:
+    """The protocol's section of fsspec's configuration, unless it names another host."""
+    settings = conf.get(address.protocol, {})
+    return settings if settings.get("host", address.host) == address.host else {}
 
 
 def canonical_host(host: str) -> str:

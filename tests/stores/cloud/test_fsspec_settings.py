@@ -163,6 +163,23 @@ def test_adlfs_credential(rigs, configure, monkeypatch):
         assert (refused.code, name in str(refused)) == ("bad_account", True)
 
 
+def test_adlfs_settings_that_are_not_used_are_not_refused(rigs, configure, monkeypatch):
+    place = rigs("azurite").place()
+    place.put("f")
+    nbfileops.remove_account("azurite")
+    nbfileops.add_account("here", place.url, endpoint_url=place.rig.endpoint)
+    monkeypatch.setenv("AZURE_STORAGE_KEY", KEY)
+    configure("az", account_name="another", credential=object())
+    assert list(nbfileops.browse("here:")["name"]) == ["f"]
+
+
+def test_the_section_for_s3a_counts_too(s3, front, local, configure):
+    configure("s3a", s3_additional_kwargs={"CacheControl": "no-store"})
+    nbfileops.copy(local.put("f"), s3.url)
+    found = s3.rig.client.head_object(Bucket=s3.rig.bucket, Key=f"{s3.folder}f")
+    assert found.get("CacheControl") == "no-store"
+
+
 def test_gcsfs_access_and_what_is_refused(configure, monkeypatch, tmp_path):
     with GcsStub("b") as stub:
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key_file(tmp_path, stub.origin)))

@@ -151,6 +151,13 @@ def test_a_token_goes_in_place_of_a_user_name(gateway, web, connect, monkeypatch
     ]
 
 
+@pytest.mark.parametrize("setting", [{"proxy_to": "ana"}, {"token": TOKEN, "use_https": True}])
+def test_fsspec_settings_that_protect_are_not_dropped(gateway, connect, monkeypatch, setting):
+    monkeypatch.setitem(conf, "webhdfs", setting)
+    assert failure(connect(gateway.url).listing()).code == "bad_account"
+    assert not gateway.requests
+
+
 def test_pages_are_followed_to_the_end(gateway):
     names = ["a", "b&c=d", "c+", "d%41", "e"]
     gateway.files = {f"/{name}": b"x" for name in names}

@@ -36,6 +36,7 @@ class Login:
     client_id: str = ""
     client_secret: str = ""
     anon: bool = False
+    unsupported: str = ""  # Why it cannot be used. That matters only if it is chosen.
 
     @property
     def has_credentials(self) -> bool:
@@ -68,6 +69,8 @@ def find_login(address: Address, account: Account) -> Login:
             if found.name in ("", name) or not (name or endpoint):
                 name, endpoint = name or found.name, endpoint or found.endpoint
                 chosen = chosen if chosen.has_credentials else found
+                if chosen.unsupported:
+                    raise error("bad_account", chosen.unsupported)
             if name and chosen.has_credentials:
                 break
     host = address.host or (account.address.host if account.address else "")
@@ -89,7 +92,7 @@ def _found_logins() -> Iterator[Login]:
     for protocol in ("abfs", "az", "abfss"):
         if settings := conf.get(protocol):
             source = f"fsspec's settings for {protocol}"
-            yield _login(_from_adlfs(settings, source), source)
+            yield _from_adlfs(settings, source)
     variable = "AZURE_STORAGE_CONNECTION_STRING"
     yield _login({"connection_string": os.environ.get(variable)}, variable)
     given = {name: os.environ.get(f"AZURE_STORAGE_{name.upper()}") for name in _VARIABLES}
@@ -98,19 +101,19 @@ def _found_logins() -> Iterator[Login]:
     yield _login(given, "The AZURE_STORAGE_ variables")
 
 
-def _from_adlfs(settings: Mapping[str, Any], source: str) -> dict[str, Any]:
+def _from_adlfs(settings: Mapping[str, Any], source: str) -> Login:
     """adlfs's arguments under an account's names. Another login is never used in their place."""
-    own = {}
+    own, unsupported = {}, ""
     if host := settings.get("account_host"):
         own["endpoint_url"] = f"https://{host}"
-    if credential := settings.get("credential"):
-        if not isinstance(credential, str):
-            message = f"{source}: credential is supported only as a key or a SAS. Add an account."
-            raise error("bad_account", message)
+    if isinstance(credential := settings.get("credential"), str):
         own["sas_token" if "sig=" in credential else "account_key"] = credential
+    elif credential:
+        unsupported = f"{source}: credential is supported only as a key or a SAS. Add an account."
     if settings.get("location_mode", "primary") != "primary":
-        raise error("bad_account", f"{source}: location_mode is not supported. Use endpoint_url.")
-    return own | {name: value for name, value in settings.items() if value is not None}
+        unsupported = f"{source}: location_mode is not supported. Use endpoint_url."
+    given = {name: value for name, value in settings.items() if value is not None}
+    return replace(_login(own | given, source), unsupported=unsupported)
 
 
 def _login(settings: Mapping[str, Any], source: str) -> Login:

@@ -140,9 +140,9 @@ def _endpoint_in_url(address: Address) -> tuple[str | None, str | None]:
 
 def _fsspec_settings() -> dict[str, Any]:
     """s3fs's arguments, with those that it hands to botocore on the same level."""
-    conf = {"s3": dict(fsspec.config.conf.get("s3", {}))}
+    conf = {name: dict(fsspec.config.conf.get(name, {})) for name in ("s3", "s3a")}
     fsspec.config.set_conf_env(conf)  # fsspec itself reads the variables only on import.
-    given = conf["s3"]
+    given = conf["s3"] | conf["s3a"]  # s3fs takes both, whichever scheme a URL has.
     return {**(given.get("config_kwargs") or {}), **(given.get("client_kwargs") or {}), **given}
 
 

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from fsspec.config import conf
 from yarl import URL
 
 from nbfileops.base.descriptors import budget
@@ -19,7 +18,7 @@ from nbfileops.stores.hadoop import errors
 from nbfileops.stores.hadoop.site import server_of
 from nbfileops.stores.hadoop.store import HadoopStore
 from nbfileops.stores.http_session import Http, Response, tls_context
-from nbfileops.stores.servers import user_name
+from nbfileops.stores.servers import fsspec_settings, user_name
 
 LARGE = 1 << 18  # Bytes of JSON that are worth parsing on another thread.
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -136,10 +135,16 @@ class Client:
         if account.anon:
             return {}
         user, token = user_name(address, account), account.get("delegation_token")
-        configured = conf.get("webhdfs", {})
-        if not user and not token and configured.get("host", address.host) == address.host:
-            user, token = configured.get("user"), configured.get("token")
+        configured = fsspec_settings(address)
+        if not user and not token:
+            user, token = configured.get("user", ""), configured.get("token")
             remember(token or "")
+            if configured.get("proxy_to"):
+                message = "proxy_to in fsspec's settings for webhdfs is not supported. Remove it."
+                raise error("bad_account", message)
+            if token and configured.get("use_https") and self._scheme == "http":
+                message = "fsspec's settings for webhdfs ask for TLS. Write swebhdfs:// for that."
+                raise error("bad_account", message)
         if token:
             return {"delegation": token.strip()}
         return {"user.name": user or os.environ.get("HADOOP_USER_NAME") or getpass.getuser()}

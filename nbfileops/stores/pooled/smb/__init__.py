@@ -6,8 +6,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from fsspec.config import conf
-
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import folder_of
 from nbfileops.base.prompts import Question, ask
@@ -22,7 +20,7 @@ from nbfileops.stores.pooled.smb import errors, names
 from nbfileops.stores.pooled.smb.connections import Connections
 from nbfileops.stores.pooled.smb.session import SmbSession
 from nbfileops.stores.pooled.store import PooledStore
-from nbfileops.stores.servers import canonical_host, user_name
+from nbfileops.stores.servers import canonical_host, fsspec_settings, user_name
 
 T = TypeVar("T")
 
@@ -57,6 +55,8 @@ class SmbStore(PooledStore[SmbSession]):
         names.check(self.address.root.removesuffix(f"{share}/"), share)
         username, password = self._credentials()
         login = {"username": username, "password": password, "port": self.port}
+        if fsspec_settings(self.address).get("encrypt"):
+            login["encrypt"] = True
         # Signing is also what stops a server from letting an unknown user in as its guest.
         connections = Connections(self.timeout, signed)
         try:
@@ -123,9 +123,8 @@ class SmbStore(PooledStore[SmbSession]):
             return "Guest", ""
         user = user_name(address, account) or None
         password = address.password or account.get("password")
-        configured = conf.get("smb", {})
-        is_for_this_host = configured.get("host", address.host) == address.host
-        if is_for_this_host and user in (None, configured.get("username")):
+        configured = fsspec_settings(address)
+        if user in (None, configured.get("username")):
             user, password = configured.get("username"), password or configured.get("password")
             remember(password or "")
         if not user:

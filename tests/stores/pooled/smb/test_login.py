@@ -7,6 +7,7 @@ import time
 
 import pytest
 from fsspec.config import conf
+from smbprotocol.transport import Tcp
 
 import nbfileops
 from nbfileops.core import engine
@@ -109,6 +110,17 @@ def test_fsspec_settings_count_for_their_own_host(share, connect, monkeypatch):
     assert connect(share.url).names() == ["f"]
     conf["smb"]["host"] = "files.example.com"
     assert failure(connect(share.url).listing()).code == "login_failed"
+
+
+@pytest.mark.parametrize("encrypt", [False, True])
+def test_fsspec_settings_can_ask_for_encryption(share, connect, monkeypatch, encrypt):
+    sent, send = [], Tcp.send
+    monkeypatch.setattr(Tcp, "send", lambda tcp, data: send(tcp, sent.append(data) or data))
+    monkeypatch.setitem(conf, "smb", {"encrypt": encrypt})
+    run(connect(share.url, **share.rig.settings).put("new", b"readable on the wire"))
+    assert share.files()["new"] == b"readable on the wire"
+    wire = b"".join(data if isinstance(data, bytes) else data.pack() for data in sent)
+    assert (b"readable on the wire" in wire) != encrypt
 
 
 def test_a_missing_share_is_no_missing_folder(share, connect):
