@@ -7,7 +7,10 @@ that the line names. `MentionNames` shows the compiler those names.
 import ast
 import inspect
 import keyword
+import linecache
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
@@ -62,8 +65,9 @@ def callers_variables() -> Variables:
         code = frame.f_code
         surely_global = _global_names(code)
         if code.co_flags & inspect.CO_NESTED or "<locals>" in code.co_qualname:
+            outer = _outer_names("".join(linecache.getlines(code.co_filename)), code.co_qualname)
             reasons |= dict.fromkeys(
-                values.keys() - surely_global - {"__builtins__"},
+                (values.keys() if outer is None else outer) - surely_global - {"__builtins__"},
                 "may belong to an outer function, which this line cannot see. Define the function "
                 "in a cell that runs after %load_ext nbfileops, or pass the value as an argument.",
             )
@@ -100,3 +104,21 @@ def _global_names(code: CodeType) -> set[str]:
     """The mentioned names that the compiler found in no enclosing function."""
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
     return {name for each in inner if each.co_varnames == (_MARKER,) for name in each.co_names}
+
+
+@lru_cache(maxsize=16)
+def _outer_names(source: str, function: str) -> set[str] | None:
+    """The variables of the functions around this one. None where the source does not show it."""
+
+    def around(code: CodeType, names: set[str]) -> Iterator[set[str]]:
+        if code.co_qualname == function:
+            yield names
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                yield from around(inner, names | {*code.co_varnames, *code.co_cellvars})
+
+    try:
+        found = list(around(compile(source, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), set()))
+    except SyntaxError:
+        return None
+    return set().union(*found) if found else None

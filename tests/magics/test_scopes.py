@@ -136,9 +136,11 @@ def test_a_local_without_a_value_does_not_fall_back_on_the_global(listed, case):
             listed(cell(UNBOUND[case], form))
 
 
-def test_a_function_compiled_before_the_extension_was_loaded_is_refused(listed, shell):
+def test_a_function_compiled_before_the_extension_was_loaded_sees_only_globals(listed, shell):
     shell.run("%unload_ext nbfileops")
-    with pytest.raises(FileOpsError, match="may belong to an outer function"):
+    assert listed("%load_ext nbfileops" + cell(GLOBAL["inner function"], FORMS[0])) == ["global"]
+    shell.run("%unload_ext nbfileops")
+    with pytest.raises(FileOpsError, match="folder may belong to an outer function"):
         listed("%load_ext nbfileops" + cell(INNER["closure"], FORMS[0]))
 
 
