@@ -114,7 +114,11 @@ class Readiness:
         return Batch(due, count, +held, look_again, self._failures)
 
     def _count_matters(self) -> bool:
-        """Whether a cut listing could pass for a whole folder, or for too few files."""
+        """Whether a cut listing could pass for a whole folder, too few files, or all old files."""
+        # An object store's listing says where it ends, and may be too long to repeat.
+        may_be_cut = not all(each.folder.store.abilities.object_store for each in self._scanners)
+        if may_be_cut and self._needs_baseline and not self.begun:
+            return True
         if self.markers and self.markers.may_release_folder:
             return True
         return bool(self._rules.min_files) and not self._clock.left

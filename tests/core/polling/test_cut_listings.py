@@ -110,3 +110,10 @@ def test_files_are_not_called_too_few(place):
         assert len(look(place.url, min_files=5)) == 5
     with pytest.raises(TimeoutError, match="--min-files"):
         nbfileops.poll([], min_files=1)
+
+
+def test_old_files_do_not_become_new(local, monkeypatch):
+    local.fill(*"abcde")
+    with cutting(local, which=[1]):
+        frame = follow(monkeypatch, local.url, None, lambda: local.fill("f"), from_now=True)
+    assert names(frame) == ["f"]
