@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.tasks import each
@@ -27,7 +28,6 @@ LOG_FILES = (
     *("_delta_log", "_change_data", "deletion_vector_*.bin"),
     *(".hoodie*", "*.metadata.json", "*.avro", "version-hint.text"),
 )
-_PARTITION_VALUE = re.compile(r"=[^/]*")
 MANY_FOLDERS = 8
 
 
@@ -45,7 +45,7 @@ def table_error(folder: Location, log: str = "_delta_log/") -> FileOpsError:
 
 
 async def in_tables(files: Iterable[Location], run: Run) -> dict[Location, FileOpsError]:
-    """The refusal for each folder of these files that lies in a table."""
+    """The error for each folder of these files that lies in a table."""
     folders: dict[Store, set[str]] = defaultdict(set)
     for file in files:
         folders[file.store].add(file.path[: file.path.rfind("/") + 1])
@@ -62,18 +62,23 @@ async def in_tables(files: Iterable[Location], run: Run) -> dict[Location, FileO
 async def _logs(store: Store, roots: set[str], shared: str, run: Run) -> dict[str, str]:
     """The log folder of each root that has one. The files' paths all start with `shared`."""
     top = shared[: shared.rfind("/") + 1]
-    # Partition folders that differ only in their values are alike, so one stands for all.
-    asked = {_PARTITION_VALUE.sub("=", root): root for root in sorted(roots)}.values()
-    unseen, paths = list(asked), list[str]()
-    if len(unseen) > MANY_FOLDERS and store.abilities.tree_listing:
-        paths, is_whole = await _listed(
-            store, ListQuery(top, recursive=True), len(unseen) // 2, run
-        )
-        unseen = [root for root in unseen if not (is_whole and root.startswith(top))]
-    queries = [ListQuery(root + log) for root in unseen for log in _LOGS]
-    for listed, _ in await each(
-        queries, lambda query: _listed(store, query, 1, run), store.abilities.concurrency
-    ):
+    unseen, paths = roots, list[str]()
+    if len(roots) > MANY_FOLDERS and store.abilities.tree_listing:
+        tree = ListQuery(top, recursive=True)
+        paths, is_whole = await _listed(store, tree, len(roots) // MANY_FOLDERS, run)
+        unseen = {root for root in roots if not (is_whole and root.startswith(top))}
+
+    async def possible_logs(root: str) -> list[str]:
+        """One listing mostly rules out all three. The folders further up may be too large."""
+        logs = [root + log for log in _LOGS]
+        if root == top or not root.startswith(top):
+            return logs
+        listed, is_whole = await _listed(store, ListQuery(root), 1, run)
+        return [log for log in logs if not is_whole or log in listed or log[:-1] in listed]
+
+    at_once = store.abilities.concurrency
+    queries = map(ListQuery, chain.from_iterable(await each(unseen, possible_logs, at_once)))
+    for listed, _ in await each(queries, lambda query: _listed(store, query, 1, run), at_once):
         paths += listed
     return {
         found[1]: log

@@ -71,7 +71,7 @@ def test_many_folders_cost_few_requests_and_hide_no_table(s3, monkeypatch, layou
     watch_listings(monkeypatch, s3, queries.append)
     assert len(nbfileops.read(rows)) == 30
     assert len(queries) <= 12
-    s3.put("days/_delta_log/0.json" if "=" in layout else "days/17/_delta_log/0.json")
+    s3.put(f"days/{layout.format(17)}/_delta_log/0.json")
     with pytest.raises(FileOpsError, match="Delta table"):
         nbfileops.read(rows)
 
@@ -84,3 +84,10 @@ def test_a_login_that_may_not_look_above_its_folder_still_reads(s3, monkeypatch)
     s3.put("team/a.parquet", ROW)
     watch_listings(monkeypatch, s3, deny)
     assert len(nbfileops.read(f"{s3.url}team/*.parquet")) == 1
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_table_among_partitions_is_found(place, kind):
+    make_table(place, kind, "lake/version=1/")
+    place.put("lake/version=2/a.parquet", parquet(id=[2]))
+    assert nbfileops.read(f"{place.url}**.parquet", on_error="report")["id"].tolist() == [2]
