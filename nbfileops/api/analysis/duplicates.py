@@ -10,6 +10,8 @@ from nbfileops.api.options.quantities import counted
 from nbfileops.core import engine
 from nbfileops.core.dtypes import STRING
 
+_BUCKET = "(s3|az|wasb|abfs|gs|gcs)[ans]?://"
+
 
 def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
     files = rows.stored_files(frame)
@@ -31,7 +33,13 @@ def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
         )
     keys = _repeated(keys.dropna())
     keys = _repeated(keys[~_is_same_file_again(files.loc[keys.index])])
-    return _in_groups(files.loc[keys.index], keys)
+    found = _in_groups(files.loc[keys.index], keys)
+    if (unsure := _may_be_the_kept_file(found)).any():
+        print(
+            f"{counted(int(unsure.sum()), 'file')} not marked redundant: each has the name and "
+            "time of its group's first, and may be that very file through another server or mount."
+        )
+    return found.assign(redundant=found["redundant"] & ~unsure)
 
 
 def _repeated(keys: pd.DataFrame) -> pd.DataFrame:
@@ -42,13 +50,13 @@ def _is_same_file_again(files: pd.DataFrame) -> "pd.Series[bool]":
     """A file listed under two names is no copy of itself: deleting either would lose it."""
     versions = pd.DataFrame(
         {
-            "name": rows.strings(files, "path").str.replace(r"(?s)^.*/", "", regex=True),
+            "name": _names(files),
             "size": rows.sizes(files),
             "modified": rows.times(files),
         }
     )
     paths = rows.strings(files, "path")
-    in_bucket = paths.str.match("(s3|az|wasb|abfs|gs|gcs)[ans]?://")
+    in_bucket = paths.str.match(_BUCKET)
     places = paths.str.replace(r"^[a-z0-9]+:/+([^/@]*)[^/]*", r"\1", regex=True).where(in_bucket)
     if (suspects := versions.duplicated(keep=False) & ~in_bucket).any():
         found = rows.locations(files[suspects])
@@ -58,6 +66,23 @@ def _is_same_file_again(files: pd.DataFrame) -> "pd.Series[bool]":
 
         places = places.fillna(pd.Series(engine.run(identities()), paths.index[suspects], STRING))
     return places.notna() & places.duplicated()
+
+
+def _may_be_the_kept_file(found: pd.DataFrame) -> "pd.Series[bool]":
+    """Only a write could tell such a file from a copy that has kept its time."""
+    paths, times = rows.strings(found, "path"), rows.times(found)
+    servers = paths.str.extract(r"^(\w+://[^/]*)")[0].fillna("")
+    servers = servers.mask(paths.str.match(_BUCKET), "bucket")  # Their names tell them apart.
+    files = pd.DataFrame({"name": _names(found), "server": servers, "time": times})
+    kept = files.groupby(found["group"]).transform("first")
+    # Servers cut times to the second or the minute, so the kept file has the coarser one.
+    same_time = (times.dt.floor("s") <= kept["time"]) | (times.dt.floor("min") == kept["time"])
+    alike = (files["name"] == kept["name"]) & (same_time | times.isna())
+    return (alike & (files["server"] != kept["server"])).astype(bool)
+
+
+def _names(files: pd.DataFrame) -> "pd.Series[str]":
+    return rows.strings(files, "path").str.replace(r"(?s)^.*/", "", regex=True)
 
 
 def _in_groups(files: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:

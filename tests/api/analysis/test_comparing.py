@@ -78,6 +78,17 @@ def test_a_file_is_no_duplicate_of_itself(local, s3):
     assert twice.files.duplicates(verify=True).empty
 
 
+@pytest.mark.rigs("asyncssh")
+def test_a_file_is_not_redundant_beside_its_other_url(place, capsys):
+    remote = listing(place, {"f": b"data"})
+    on_disk = place.rig.disk / place.folder / "f"
+    twice = pd.concat([remote, nbfileops.browse(on_disk)])
+    assert twice.files.duplicates(verify=True)["redundant"].tolist() == [False, False]
+    assert "may be that very file" in capsys.readouterr().out
+    later = twice.assign(modified=twice["modified"] + pd.to_timedelta([0, 90], "s"))
+    assert later.files.duplicates(verify=True)["redundant"].tolist() == [False, True]
+
+
 def test_diff_says_what_it_compared_and_what_it_cannot_know(rigs, capsys):
     source, backup = rigs("moto").place(), rigs("moto").place()
     put_in_parts(backup, "parts", b"data")
