@@ -15,7 +15,7 @@ from nbfileops.api.inputs.gather import Locations, gather, make_resolver, one_lo
 from nbfileops.api.options.definitions import SIZE, flag, setting, takes
 from nbfileops.api.options.quantities import counted
 from nbfileops.api.options.read import ReadOptions
-from nbfileops.api.output.foreground import execute, make_run, print_notices, remember
+from nbfileops.api.output.foreground import execute, make_run, print_notices, remember, say
 from nbfileops.api.polling.checkpoints import hand_over, open_checkpoint
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.prompts import ASKER
@@ -24,6 +24,7 @@ from nbfileops.core import engine, results
 from nbfileops.core.files.decryption import load_key
 from nbfileops.core.files.finding import SourceFile, find_files
 from nbfileops.core.files.loading import FILES_AT_ONCE, Loader, ends_read
+from nbfileops.core.files.only_copies import keeping_only_copies
 from nbfileops.core.files.readers import file_entry
 from nbfileops.core.files.table_formats import LOG_FILES, in_tables, may_be_table_file
 from nbfileops.core.listing.lookalikes import is_absent
@@ -46,7 +47,10 @@ def read(*sources: Locations, **options: Any) -> pd.DataFrame:
     if not sources:
         raise error("bad_input", "Name what to read, as in read('data/*.csv').")
     command = _ReadCommand(sources, chosen)
-    frame = execute(command.frame(), command.run, chosen, lambda: command.outcomes("cancelled"))
+    with keeping_only_copies(say) as used:
+        frame = execute(command.frame(), command.run, chosen, lambda: command.outcomes("cancelled"))
+        if not (chosen.rows or chosen.columns or chosen.fields or chosen.sheet):
+            used.update(file.location for file in command.files if not file.failure)
     remember(command.outcomes("read"))
     if command.checkpoint and not chosen.fields:
         parsed = _rows([file for file in command.files if not file.failure])
@@ -85,7 +89,7 @@ class _ReadCommand:
         found = await self._find_all()
         parsers = {self._parser(file) for file in found if file.entry}
         if None not in parsers:
-            check_options_apply(self._parsing, parsers)
+            self._check_options(parsers)
         self.files = await self._wanted(found)
         try:
             frame = await self._loader.frame(self.files, self._options.partitions)
@@ -93,7 +97,7 @@ class _ReadCommand:
             await asyncio.to_thread(self._note_failures)
         if None in parsers and not self.checkpoint:  # An archive shows its format once it is open.
             opened = {file.parsed.parser for file in self.files if file.parsed}
-            check_options_apply(self._parsing, parsers | opened)
+            self._check_options(parsers | opened)
         if failures := [file.failure for file in self.files if file.failure]:
             self.run.notify(
                 f"Left out {counted(len(failures), 'failed file')}; nbfileops.last_result() has "
@@ -113,6 +117,16 @@ class _ReadCommand:
                 rows=[f.parsed.count if f.parsed and status == "read" else None for f in files],
             )
         )
+
+    def _check_options(self, parsers: set[str | None]) -> None:
+        """A folder or a poll's batch may lack a format today and hold it tomorrow."""
+        try:
+            check_options_apply(self._parsing, parsers)
+        except FileOpsError as failure:
+            typed = (any(format_of(str(one), self._parsing)) for one in self._inputs.sources)
+            if self._parsing.parser or (self._inputs.frame is None and all(typed)):
+                raise
+            self.run.notify(failure.message)
 
     def _parser(self, file: SourceFile) -> str | None:
         return format_of(file.location.name, self._parsing)[0]

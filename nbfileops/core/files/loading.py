@@ -118,8 +118,10 @@ class Loader:
     def _takes_whole(self, location: Location, entry: Entry) -> bool:
         parser, compression = format_of(location.name, self._options)
         by_column = parser == "parquet" and self._options.columns and not compression
-        if location.store.abilities.read_may_remove and entry.size <= readers.LONGEST_READ_AHEAD:
-            by_column = False  # The server may hand the file out only once.
+        end_first = parser in ("parquet", "excel") or compression == "zip"
+        may_remove = location.store.abilities.read_may_remove
+        if end_first and may_remove and entry.size <= readers.LONGEST_READ_AHEAD:
+            return True  # The server may remove the file once it has sent its end.
         by_row = self._options.rows and parser != "bytes"
         return entry.size <= SMALL or not (by_column or by_row)
 

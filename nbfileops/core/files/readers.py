@@ -6,6 +6,7 @@ from typing import IO, Any
 
 from nbfileops.base.errors import error
 from nbfileops.core import engine
+from nbfileops.core.files import only_copies
 from nbfileops.core.files.decryption import Key, decrypt, envelope_of
 from nbfileops.core.files.digests import Digest
 from nbfileops.core.files.whole_file import WholeFile
@@ -112,6 +113,8 @@ class RangedFile(io.RawIOBase):
                 f"{self.name} gave {len(data):,} bytes in place of {length:,}. Try again.",
                 retryable=True,
             )
+        if self._whole or (download.is_gone() and length == self._entry.size):
+            await only_copies.keep(self._location, self._whole or io.BytesIO(data))
         return data
 
 
@@ -163,6 +166,8 @@ async def whole_file(location: Location, entry: Entry, run: Run, key: Key | None
         except BaseException:
             run.progress.bytes -= counted
             raise
+        if download.is_gone():
+            await only_copies.keep(location, content)
         content.seek(0)
         return content
 

@@ -17,6 +17,7 @@ from nbfileops.api.commands.read import preview as first_rows
 from nbfileops.api.options.quantities import readable_size
 from nbfileops.api.options.quoting import magic_line
 from nbfileops.base.errors import FileOpsError
+from nbfileops.core.files.only_copies import keeping_only_copies
 from nbfileops.stores.locations import NO_ACCOUNT, Location
 from nbfileops.widgets.state.lines import naming
 from nbfileops.widgets.state.query import login
@@ -49,6 +50,18 @@ class Preview:
 
 
 def preview(file: Location, size: int) -> Preview:
+    notes: list[str] = []
+    try:
+        with keeping_only_copies(notes.append):
+            head = _head(file, size)
+    except Exception:
+        if not notes:
+            raise
+    # That the file has gone matters more than its first lines.
+    return Preview(_reading(file), notes[0]) if notes else head
+
+
+def _head(file: Location, size: int) -> Preview:
     name = PurePosixPath(file.name.lower())
     unpack = _PACKED.get(name.suffix)
     suffix = PurePosixPath(name.stem).suffix if unpack else name.suffix

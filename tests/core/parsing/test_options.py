@@ -2,6 +2,7 @@
 
 import pytest
 
+import nbfileops
 from tests.core.parsing.files import workbook
 from tests.core.parsing.test_formats import zipped
 from tests.core.parsing.test_types import parquet
@@ -46,6 +47,17 @@ def test_an_option_that_no_file_can_use_is_refused(folder, option, value, suited
         else:
             assert option.replace("_", "-") in folder.refusal(files, "bad_option", **options)
     folder.refusal({"f.csv": "a\n1\n"}, "bad_option", parser="bytes", **options)
+
+
+def test_a_batch_or_folder_may_lack_the_format_of_an_option(folder, local, capsys):
+    folder.put("a\n1\n")
+    batch = nbfileops.browse(local.url)
+    for source in (batch, local.url):
+        assert nbfileops.read(source, sheet="Orders")["a"].tolist() == [1]
+        assert "--sheet applies to excel" in capsys.readouterr().out
+    assert nbfileops.read(batch[:0], sheet="Orders", delimiter="|").empty
+    with pytest.raises(nbfileops.FileOpsError, match="--sheet"):
+        nbfileops.read(f"{local.url}*.csv", sheet="Orders")
 
 
 def test_a_delimiter_makes_a_text_file_a_table(folder):

@@ -1,0 +1,45 @@
+"""Keeps the bytes of a file that its server removed on sending it, until a read has used them."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+from nbfileops.stores.locations import Location
+
+_kept: ContextVar[dict[Location, str] | None] = ContextVar("only_copies", default=None)
+
+
+@contextmanager
+def keeping_only_copies(say: Callable[[str], object]) -> Iterator[set[Location]]:
+    """The block adds the files that it has used in full. `say` is told where the others are."""
+    kept, used = dict[Location, str](), set[Location]()
+    before = _kept.set(kept)
+    try:
+        yield used
+    finally:
+        _kept.reset(before)
+        for location, path in list(kept.items()):
+            if location in used:
+                os.unlink(path)
+            else:
+                say(f"The server removed {location} on sending it. Its bytes are kept in {path}.")
+
+
+async def keep(location: Location, content: IO[bytes]) -> None:
+    """Outside `keeping_only_copies` it does nothing."""
+    if (kept := _kept.get()) is None:
+        return
+
+    def write() -> None:
+        content.seek(0)
+        with NamedTemporaryFile(prefix="nbfileops-", suffix=".saved", delete=False) as file:
+            shutil.copyfileobj(content, file)
+        kept[location] = file.name
+
+    with suppress(OSError):  # To fail the read for a full disk would lose the file for sure.
+        await asyncio.to_thread(write)
