@@ -31,7 +31,7 @@ class Output:
 
 _cell_output = Output(print)
 # Set on a watch's thread, so that commands in its callback stay out of the user's cells.
-WATCH_OUTPUT: ContextVar[Output | None] = ContextVar("backstage", default=None)
+WATCH_OUTPUT: ContextVar[Output | None] = ContextVar("watch_output", default=None)
 
 
 def say(sentence: str) -> None:

@@ -92,7 +92,7 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
         upload, self._upload, self._held, self._failed = self._upload, None, bytearray(), False
         super().close()
         if upload:
-            with suppress(FileOpsError):  # The fault that led here is the one to report.
+            with suppress(FileOpsError):  # The failure that led here is the one to report.
                 engine.run(upload.abort())
 
     def abandon(self) -> None:

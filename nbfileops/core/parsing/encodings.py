@@ -59,7 +59,7 @@ def decoding_error(failure: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsEr
 
 
 def _mixed_encodings_error(failure: UnicodeDecodeError, parsed: ParsedFile) -> FileOpsError | None:
-    """The refusal for bytes that are not UTF-8, if one of their lines is."""
+    """The error for bytes that are not UTF-8, if one of their lines is."""
     data = failure.object
     if b"\0" in data or data.decode(errors="ignore").isascii():
         return None

@@ -78,7 +78,7 @@ def _whole_values(start: str, decoder: json.JSONDecoder) -> list[Any]:
         for value in _values(
             start, opening.end() if opening else 0, _SPACE_OR_COMMA, decoder, None
         ):
-            values.append(value)  # Those before a fault are kept.
+            values.append(value)  # Those before an error are kept.
     return values[:-1]
 
 
