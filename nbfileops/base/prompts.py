@@ -4,17 +4,24 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from nbfileops.base.forks import in_forked_child
 from nbfileops.base.secrets import remember
 
 
 @dataclass(frozen=True)
 class Question:
-    text: str
+    text: str  # Names the login in full, as a forked child finds its parent's answer by it.
     secret: bool = False  # A secret is typed unseen; any other question takes "yes" or "no".
+    single_use: bool = False  # As an MFA code, which a child cannot use again.
 
 
 Asker = Callable[[Question], str | None]
 ASKER: ContextVar[Asker | None] = ContextVar("asker", default=None)
+
+# A forked child logs in again, and has no way to the user.
+_typed: dict[Question, str] = {}
+_inherited: dict[Question, str] = {}
+in_forked_child(lambda: _inherited.update(_typed))
 
 
 def ask(question: Question) -> str | None:
@@ -24,7 +31,9 @@ def ask(question: Question) -> str | None:
     `asyncio.to_thread` do.
     """
     asker = ASKER.get()
-    answer = asker(question) if asker else None
+    answer = _inherited.get(question) or (asker(question) if asker else None)
     if answer and question.secret:
         remember(answer)
+        if not question.single_use:
+            _typed[question] = answer
     return answer

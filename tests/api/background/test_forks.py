@@ -91,3 +91,22 @@ def test_a_child_uses_the_demo_and_leaves_it_running(local, tmp_path):
         print(len(nbfileops.browse("lake:sales/", quiet=True)) == count, demo.folder.exists())
     """
     assert run_script(code, local, tmp_path) == ("True True\n", "")
+
+
+@pytest.mark.rigs("pyftpdlib")
+def test_a_child_logs_in_with_the_password_that_was_typed_in_its_parent(place, tmp_path):
+    place.put("a.csv", b"n\n1\n")
+    code = f"""
+        from nbfileops.base.prompts import ASKER
+
+        def count(_=None):
+            return len(nbfileops.read(URL + "a.csv", quiet=True))
+
+        nbfileops.remove_account("pyftpdlib")
+        answers = [{place.rig.settings["password"]!r}]
+        ASKER.set(lambda _: answers.pop() if answers else None)
+        assert (count(), answers) == (1, [])
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.map_async(count, [0]).get(60))
+    """
+    assert run_script(code, place, tmp_path) == ("[1]\n", "")
