@@ -3,12 +3,17 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
-from nbfileops.base.errors import MISSING, FileOpsError, error
+from nbfileops.base.errors import MISSING, FileOpsError, NotFoundError
+from nbfileops.base.secrets import redact
 from nbfileops.base.unicode_forms import composed, has_other_forms
 from nbfileops.core.listing.lookup import stat, stored_names
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Store
 from nbfileops.stores.locations import Location
+
+
+class LookalikeError(NotFoundError):
+    """The name is missing, but exists in another Unicode form."""
 
 
 async def as_stored(
@@ -55,16 +60,13 @@ async def explained(failure: FileOpsError, location: Location, run: Run) -> File
     other = await lookalike_of(location, run) if failure.has_code(*MISSING) else None
     if other is None:
         return failure
-    return error(
-        failure.code,
-        f"There is no {location}, but there is {other.url!a}, {_HINT}. "
-        "Use that spelling, or a pattern, which matches both.",
+    message = (
+        f"There is no {location}, but there is {other.url!a}, which looks the same in another "
+        "Unicode form. Use that spelling, or a pattern, which matches both."
     )
+    return LookalikeError(failure.code, redact(message))
 
 
 def is_absent(failure: FileOpsError) -> bool:
     """Whether nothing is there, not even a look-alike."""
-    return failure.has_code(*MISSING) and _HINT not in failure.message
-
-
-_HINT = "which looks the same in another Unicode form"
+    return failure.has_code(*MISSING) and not isinstance(failure, LookalikeError)
