@@ -15,12 +15,19 @@ class FileLock:
         self._descriptors: list[int] = []  # At most one; a list, as any thread may pop it.
 
     def acquire(self, path: str) -> None:
-        """Raises `BlockingIOError` while somebody else has it."""
+        """Raises `BlockingIOError` while somebody else has it alone."""
         if sys.platform == "win32":
             return
         try:
-            self._descriptors.append(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
-            fcntl.flock(self._descriptors[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            self._descriptors.append(descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                # A shared lock is a reader's, such as HDF5's, and not worth waiting for.
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                with suppress(BlockingIOError):  # Or the holder has left in between.
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as failure:
             self.release()
             if isinstance(failure, BlockingIOError):

@@ -135,6 +135,14 @@ def test_a_file_lost_to_a_rival_does_not_keep_its_folder(place):
 def test_a_file_that_another_kind_of_program_keeps_locked_is_moved(local, monkeypatch):
     monkeypatch.setattr("nbfileops.stores.local.LOCK_WAIT", 0.05, raising=False)
     with open(local.put("a.h5")) as held:
-        fcntl.flock(held, fcntl.LOCK_SH)
+        fcntl.flock(held, fcntl.LOCK_EX)
         move(local.url + "a.h5", local.url + "b.h5")
     assert local.files() == {"b.h5": b"a.h5"}
+
+
+def test_a_reader_is_not_waited_for(local, monkeypatch):
+    monkeypatch.setattr("nbfileops.stores.local.LOCK_WAIT", float("inf"))
+    with open(local.put("a.h5")) as held:
+        fcntl.flock(held, fcntl.LOCK_SH)
+        rows = move(local.url + "a.h5", local.url + "b.h5", background=True).wait(60)
+    assert (rows["status"].tolist(), local.files()) == (["moved"], {"b.h5": b"a.h5"})
