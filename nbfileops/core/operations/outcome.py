@@ -48,6 +48,12 @@ class Outcome:
     def in_doubt(self) -> bool:
         return self.unanswered > 0
 
+    @property
+    def has_left(self) -> bool:
+        """Whether the source is no longer in its folder."""
+        was_missing = self.failure is not None and self.failure.code == "source_not_found"
+        return self.status in ("moved", "deleted") or self.gone or was_missing
+
     def begin_change(self) -> None:
         self.unanswered += 1
 

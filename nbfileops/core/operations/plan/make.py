@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nbfileops.base.errors import MISSING, FileOpsError, error
-from nbfileops.base.paths import name_of, parent_of
+from nbfileops.base.paths import folders_above, name_of, parent_of
 from nbfileops.core.listing.access import require_acl
 from nbfileops.core.listing.lookalikes import as_stored, is_absent
 from nbfileops.core.listing.lookup import children, look_up_all, stat
@@ -50,7 +50,21 @@ async def make_plan(request: OperationRequest, run: Run) -> Plan:
     plan.steps.sort(key=_url)
     if request.dry_run and policy.has_targets:
         await attributes.preview(plan.pending(), policy, run)
+    if request.dry_run and policy.removes:
+        _show_kept_folders(plan.steps)
     return plan
+
+
+def _show_kept_folders(steps: Sequence[Step]) -> None:
+    """Not `failed`: fed back with -r, such a row would take what was dropped from the plan."""
+    staying = (step for step in steps if not (step.pending or step.has_left))
+    parents = {(step.store, parent_of(step.entry.path)) for step in staying}
+    kept = {(store, above) for store, path in parents for above in (path, *folders_above(path))}
+    for step in (step for step in steps if step.is_folder and step.pending):
+        if (step.store, step.entry.path) in kept:
+            step.skip("It will be kept, as a row in it is failed or skipped.")
+        elif step.may_stay:
+            step.add_message("It will be kept if anything that the plan leaves out is in it.")
 
 
 def _url(step: Step) -> str:

@@ -70,9 +70,7 @@ class Folders:
                 if (step.target.store, folder) in self._filled:
                     break
                 self._filled.add((step.target.store, folder))
-        is_gone = step.status in ("moved", "deleted") or step.gone
-        is_gone |= step.failure is not None and step.failure.code == "source_not_found"
-        if self._policy.removes and not is_gone:
+        if self._policy.removes and not step.has_left:
             failed = step.failure is not None
             for folder in folders_above(step.entry.path):
                 if self._held.get((step.store, folder)) in (True, failed):

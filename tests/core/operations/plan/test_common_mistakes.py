@@ -26,6 +26,16 @@ def test_failed_rows_fed_back_with_r_do_not_take_what_was_left_out(place):
     assert set(place.files()) == {"d/keep"}
 
 
+def test_a_dry_run_shows_the_folders_that_will_be_kept(place):
+    place.fill("d/s/a", "d/t/b", "d/keep", "out/d/s/a")
+    plan = move(place.url + "d", place.url + "out/", dry_run=True)
+    folders = plan[plan["type"] == "folder"]
+    assert statuses(folders) == {"d/": "skipped", "d/s/": "skipped", "d/t/": "planned"}
+    move(plan[plan["name"] != "keep"], overwrite=True, recursive=True)
+    assert {path for path in place.files() if path.startswith("d/")} == {"d/keep"}
+    assert "will be kept if" in delete(place.url + "d", exclude="keep", dry_run=True)["message"][0]
+
+
 def test_an_inbox_that_is_polled_with_its_done_folder_does_not_nest_it(place, capsys):
     place.fill("in/a", "in/done/b", "in/done2/c")
     rows = poll(place.url + "in/", recursive=True, timeout=0, settle=0)
