@@ -25,6 +25,7 @@ CHUNK = 1 << 20
 GRACE = 0.25  # Seconds that an interrupted read gets to end, or to show that its source is gone.
 
 _keeping: WeakKeyDictionary[Store, set[str]] = WeakKeyDictionary()  # Folders seen to keep files.
+_being_written: list[int] = []  # The sizes of spares, which the free space does not show yet.
 
 
 @asynccontextmanager
@@ -62,7 +63,11 @@ async def settle(step: Step, run: Run, *, delivered: bool) -> None:
         if spare.path:
             await asyncio.to_thread(_discard, spare.path)
     elif not spare.notice:
-        path = spare.path or await _write(step, _chunks(spare))
+        try:
+            path = spare.path or await _write(step, _chunks(spare))
+        except FileOpsError as failure:
+            lost = "It was read, did not reach the target and is no longer found: it may be lost."
+            raise error(failure.code, f"{failure} {lost}") from None
         notice = f"Until they reach the target, its bytes are kept in {path}."
         step.spare = Spare(spare.entry, path=path, notice=notice)
         run.notify(f"{step.source} was read, and is no longer found. {notice}")
@@ -78,7 +83,11 @@ async def _fetch(step: Step, run: Run, stack: AsyncExitStack, opened: list[Downl
     if entry.size <= IN_MEMORY:
         step.spare = Spare(entry, data=b"".join([chunk async for chunk in download.chunks]))
     elif _may_vanish(step, download) and _has_room(entry.size):
-        step.spare = Spare(entry, path=await _write(step, download.chunks))
+        _being_written.append(entry.size)
+        try:
+            step.spare = Spare(entry, path=await _write(step, download.chunks))
+        finally:
+            _being_written.remove(entry.size)
     else:
         return
     _note_end(step, download)
@@ -100,7 +109,7 @@ def _note_end(step: Step, download: Download) -> None:
 
 def _has_room(size: int) -> bool:
     """The target may be on the same disk."""
-    return 2 * size < shutil.disk_usage(tempfile.gettempdir()).free
+    return 2 * (size + sum(_being_written)) < shutil.disk_usage(tempfile.gettempdir()).free
 
 
 async def _write(step: Step, chunks: AsyncIterator[bytes]) -> str:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from nbfileops.base.descriptors import budget
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.limiter import Limiter
+from nbfileops.core.files.decryption import Envelope
 from nbfileops.core.files.whole_file import memory_needed
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import attributes, contents, spares
@@ -35,65 +36,91 @@ class Transfer:
 
     async def run(self, step: Step) -> None:
         """Stage, verify, claim, publish, remove. A source goes only after its copy has arrived."""
-        policy, run, source, target = self._policy, self._run, step.store, step.destination.store
-        claim = AsyncExitStack()
+        policy, source = self._policy, step.store
 
         async def attempt() -> None:
-            if step.in_doubt and await lost_replies.arrived_before_retry(step, policy, run):
+            envelope = await contents.envelope_to_open(step, policy, self._run)
+            if not envelope and await self._on_the_server(step):
                 return
-            envelope = await contents.envelope_to_open(step, policy, run)
-            on_one_service = (policy.moves and target is source) or target.can_copy_from(source)
-            if on_one_service and not (envelope or step.spare) and await self._on_the_server(step):
-                return
-            memory, upload = _memory_for(step), None
-            await self._memory.acquire(memory)
-            try:
-                async with budget().writes:
-                    async with contents.source_of(step, run) as read:
-                        chunks = await contents.delivered(step, read, envelope, policy, run)
-                        options = write_options(step, read.entry, policy, decrypts=bool(envelope))
-                        upload = await target.write(step.destination.path, options)
-                        sent = await self._stage(step, chunks, upload)
-                    verified = await _verify(step, upload, read.entry, sent)
-                    if policy.moves and source.abilities.claims:
-                        await claim.enter_async_context(source.claim(step.entry))
-                    await self._publish(step, upload.commit)
-                    step.arrive(verified)
-            except BaseException:
-                await self._abort(step, upload)
-                await claim.aclose()
-                raise
-            finally:
-                self._memory.release(memory)
+            async with self._staged(step, envelope, claim) as (upload, read, sent):
+                verified = await _verify(step, upload, read, sent)
+                if policy.moves and source.abilities.claims:
+                    await claim.enter_async_context(source.claim(step.entry))
+                await self._publish(step, upload.commit)
+                step.arrive(verified)
 
-        async with claim:
-            try:
-                if step.arrived:  # The plan found the target to be the same.
-                    await self.confirm_old(step)
-                else:
-                    await run.retrying(attempt, source, target)
-            except FileOpsError as failure:
-                happened = await lost_replies.arrived_despite(failure, step, policy, run)
-                if not (happened or self._skips(step, failure)):
-                    raise
-            finally:
-                if step.old or step.spare:
-                    await self._clean_up(step)
-            self._count(step, step.entry.size)
-            run.progress.files += not step.is_instruction
-
-            if step.pending:  # It was neither renamed nor skipped.
-                await attributes.complete(step, policy, run)
-                if step.gone:
-                    step.add_message(GONE)
-                if step.gone or not policy.moves:  # What has a gone source's name is another file.
-                    step.finish("moved" if policy.moves else "copied")
+        async with AsyncExitStack() as claim:
+            await self._until_arrived(step, attempt)
+            await self._complete(step)
             instruction = await self._bring_instruction(step)
-
             if policy.moves and step.pending and not step.is_instruction:
                 await (self._removal.remove([step]) if instruction else self._removal.add(step))
             if instruction and step.status == "moved":
                 await self._removal.remove([instruction])
+
+    async def _until_arrived(self, step: Step, attempt: Callable[[], Awaitable[None]]) -> None:
+        """Retries, but never what may have worked. Raises unless it has arrived or is skipped."""
+        policy, run = self._policy, self._run
+
+        async def unless_arrived() -> None:
+            if not (step.in_doubt and await lost_replies.arrived_before_retry(step, policy, run)):
+                await attempt()
+
+        try:
+            if step.arrived:  # The plan found the target to be the same.
+                await self.confirm_old(step)
+            else:
+                await run.retrying(unless_arrived, step.store, step.destination.store)
+        except FileOpsError as failure:
+            happened = await lost_replies.arrived_despite(failure, step, policy, run)
+            if not (happened or self._skips(step, failure)):
+                raise
+        finally:
+            if step.old or step.spare:
+                await self._clean_up(step)
+
+    @asynccontextmanager
+    async def _staged(
+        self, step: Step, envelope: Envelope | None, claim: AsyncExitStack
+    ) -> AsyncIterator[tuple[Upload, Entry, int]]:
+        """Gives the upload, the version that was read, and the number of bytes sent.
+
+        Reading checks the source's version, length and checksum. A failure, also in the block,
+        removes what was staged and gives up the claim.
+        """
+        policy, run = self._policy, self._run
+        memory, upload, sent = _memory_for(step), None, 0
+        await self._memory.acquire(memory)
+        try:
+            async with budget().writes:
+                async with contents.source_of(step, run) as read:
+                    chunks = await contents.delivered(step, read, envelope, policy, run)
+                    options = write_options(step, read.entry, policy, decrypts=bool(envelope))
+                    upload = await step.destination.store.write(step.destination.path, options)
+                    async for chunk in chunks:
+                        await upload.write(chunk)
+                        sent += len(chunk)
+                        self._count(step, sent)
+                yield upload, read.entry, sent
+        except BaseException:
+            await self._abort(step, upload)
+            await claim.aclose()
+            raise
+        finally:
+            self._memory.release(memory)
+
+    async def _complete(self, step: Step) -> None:
+        """Leaves the step pending only if it has a source to remove."""
+        policy = self._policy
+        self._count(step, step.entry.size)
+        self._run.progress.files += not step.is_instruction
+        if not step.pending:  # It was renamed or skipped.
+            return
+        await attributes.complete(step, policy, self._run)
+        if step.gone:
+            step.add_message(GONE)
+        if step.gone or not policy.moves:  # What has a gone source's name is another file.
+            step.finish("moved" if policy.moves else "copied")
 
     async def confirm_old(self, step: Step) -> None:
         """What `update` decided holds only for the target that it looked at."""
@@ -108,6 +135,8 @@ class Transfer:
         """A rename or a server's own copy stands for staging, verifying and publishing."""
         source, entry, target = step.store, step.entry, step.destination
         renames = self._policy.moves and target.store is source and source.abilities.rename
+        if step.spare or not (renames or target.store.can_copy_from(source)):
+            return False
         # If these are links to one file, a rename would do nothing or leave only the link.
         may_be_linked = (
             step.old and step.old.same_version(entry) and contents.may_hide_links(target)
@@ -130,15 +159,6 @@ class Transfer:
         if not step.arrived and target.store.can_copy_from(source):
             await self._publish_if_supported(step, copy)
         return step.arrived
-
-    async def _stage(self, step: Step, chunks: AsyncIterator[bytes], upload: Upload) -> int:
-        """Gives the bytes sent. Reading checks the source's version, length and checksum."""
-        sent = 0
-        async for chunk in chunks:
-            await upload.write(chunk)
-            sent += len(chunk)
-            self._count(step, sent)
-        return sent
 
     async def _publish(self, step: Step, change: Callable[[], Awaitable[None]]) -> None:
         target, old = step.destination, step.old
@@ -217,7 +237,11 @@ class Transfer:
             self._scheduler.start_protected(self._put_folder_back(step))
         if step.spare:
             settling = spares.settle(step, self._run, delivered=step.arrived)
-            await asyncio.shield(self._scheduler.start_protected(settling))
+            try:
+                await asyncio.shield(self._scheduler.start_protected(settling))
+            except FileOpsError:
+                self._scheduler.stopping = True  # Each further file might be lost the same way.
+                raise
 
     async def _put_folder_back(self, step: Step) -> None:
         folder, store = step.destination.as_folder(), step.destination.store

@@ -4,9 +4,11 @@ import asyncio
 import os
 import random
 import re
+import shutil
 import tempfile
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -69,6 +71,37 @@ def test_a_cancelled_move_saves_the_bytes(place, local):
     assert (place.files(), local.files()) == ({}, {})
     assert [file.read_bytes() for file in Path(tempfile.tempdir).iterdir()] == [b"only copy"]
     assert any(".saved" in notice for notice in job.notices)
+
+
+def test_no_more_is_read_once_a_spare_cannot_be_kept(place, local, spares, monkeypatch):
+    handed_out_once(place, b"a")
+    place.put("b")
+    monkeypatch.setattr(tempfile, "tempdir", str(spares / "unusable"))
+    with wrapped(once("write", raising("no_space")), local):
+        rows = copy("mailbox:", local.url, on_error="report", jobs=1)
+    assert statuses(rows) == {"a": "no_space", "b": "cancelled"}
+    assert "may be lost" in rows["message"][0]
+    assert set(place.files()) == {"b"}
+
+
+def test_large_spares_share_the_free_space(place, local, spares, monkeypatch):
+    size, reading, made, everyone = 9 << 20, set(), [], asyncio.Event()
+    handed_out_once(place, bytes(size))
+    place.put("b", bytes(size))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3 * size))
+
+    async def together(name, path, call, data):
+        if name == "chunk" and path not in reading:
+            reading.add(path)
+            if len(reading) == 2:
+                made.extend(spares.iterdir())
+                everyone.set()
+            await asyncio.wait_for(everyone.wait(), 60)
+        return await call(data)
+
+    with wrapped(together, SimpleNamespace(url="mailbox:")):
+        rows = copy("mailbox:", local.url)
+    assert (statuses(rows), len(made)) == ({"a": "copied", "b": "copied"}, 1)
 
 
 def test_nothing_is_saved_of_a_source_that_is_still_there(place, local, spares):
