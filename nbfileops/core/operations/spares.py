@@ -95,10 +95,10 @@ async def _fetch(step: Step, run: Run, stack: AsyncExitStack, opened: list[Downl
 
 
 def _may_vanish(step: Step, download: Download) -> bool:
-    """SFTP shows it on opening. FTP shows it only afterwards, so it must have been seen before."""
-    if step.store.address.protocol == "ftp":
-        return parent_of(step.entry.path) not in _keeping.get(step.store, ())
-    return download.is_gone()
+    """SFTP shows it on opening. Others show it only afterwards, so their folder's past counts."""
+    if step.store.address.protocol == "sftp":
+        return download.is_gone()
+    return parent_of(step.entry.path) not in _keeping.get(step.store, ())
 
 
 def _note_end(step: Step, download: Download) -> None:

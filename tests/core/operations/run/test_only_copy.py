@@ -16,7 +16,7 @@ from nbfileops import add_account, copy, move
 from tests.core.operations.helpers import statuses
 from tests.wrapping import once, raising, wrapped
 
-pytestmark = pytest.mark.rigs("asyncssh", "pyftpdlib")
+pytestmark = pytest.mark.rigs("asyncssh", "pyftpdlib", "pyftpdlib-tls")
 sizes = pytest.mark.parametrize("size", [100, 9 << 20])
 
 
