@@ -21,11 +21,6 @@ def place(rigs):
     return rigs("hdfs").place()
 
 
-@pytest.fixture
-def connect(client):
-    return client
-
-
 def fetch_token(place, renewer="yarn"):
     query = f"op=GETDELEGATIONTOKEN&user.name={USER}&renewer={renewer}"
     with urlopen(f"http://127.0.0.1:{place.rig.cluster.http_port}/webhdfs/v1/?{query}") as reply:
@@ -42,18 +37,18 @@ def ended(process):
 
 
 @pytest.mark.parametrize("renewer", ["yarn", "long" * 70], ids=["short", "long"])
-def test_a_delegation_token_logs_in_as_its_owner(place, connect, renewer):
-    hdfs = connect(place.url, delegation_token=fetch_token(place, renewer))
+def test_a_delegation_token_logs_in_as_its_owner(place, client, renewer):
+    hdfs = client(place.url, delegation_token=fetch_token(place, renewer))
     run(hdfs.put("f", b"data"))
     assert run(hdfs.get("f")) == b"data"
     assert place.rig.client.get_file_info(f"/{hdfs.folder}f").owner == USER
 
 
-def test_a_refused_token_does_not_fall_back_to_another_user(place, connect):
+def test_a_refused_token_does_not_fall_back_to_another_user(place, client):
     fields = bytearray(urlsafe_b64decode(fetch_token(place) + "=="))
     fields[fields[0] + 5] ^= 1  # In its password.
     token = urlsafe_b64encode(fields).decode()
-    refusal = failure(connect(place.url, delegation_token=token).listing())
+    refusal = failure(client(place.url, delegation_token=token).listing())
     assert (refusal.code, refusal.retryable) == ("login_failed", False)
     assert token not in told(refusal)
 
@@ -64,9 +59,9 @@ def test_text_that_is_no_token_is_refused(token):
         token_file(token, "namenode:8020")
 
 
-def test_the_token_file_is_private_and_goes_with_the_process(place, connect, monkeypatch, tmp_path):
+def test_the_token_file_is_private_and_goes_with_the_process(place, client, monkeypatch, tmp_path):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    hdfs = connect(place.url, delegation_token=fetch_token(place))
+    hdfs = client(place.url, delegation_token=fetch_token(place))
     assert hdfs.names() == []
     [file] = tmp_path.glob("*/tokens")
     assert file.parent.stat().st_mode & 0o777 == 0o700
@@ -76,8 +71,8 @@ def test_the_token_file_is_private_and_goes_with_the_process(place, connect, mon
     assert not file.parent.exists()
 
 
-def test_a_worker_that_died_is_replaced(place, connect):
-    hdfs = connect(place.url)
+def test_a_worker_that_died_is_replaced(place, client):
+    hdfs = client(place.url)
     channel = run(hdfs.store.channel())
     psutil.Process(channel.pid).kill()
     assert channel.ended.wait(30)  # A call before that gets a retryable failure.

@@ -19,13 +19,8 @@ pytestmark = pytest.mark.rigs("hdfs", "webhdfs")
 
 
 @pytest.fixture
-def connect(client):
-    return client
-
-
-@pytest.fixture
-def hadoop(place, connect):
-    return connect(place.url, username=USER)
+def hadoop(place, client):
+    return client(place.url, username=USER)
 
 
 @pytest.fixture
@@ -63,13 +58,13 @@ def name_service(place, *ports):
     }
 
 
-def test_each_account_is_its_own_user(place, connect, monkeypatch):
+def test_each_account_is_its_own_user(place, client, monkeypatch):
     place.rig.client.set_permission(absolute(place).rstrip("/"), 0o777)
     monkeypatch.setenv("HADOOP_USER_NAME", "other")
     users = {
-        "setting": connect(place.url, username=USER),
-        "variable": connect(place.url),
-        "url": connect(place.url.replace("//", f"//{USER}@")),
+        "setting": client(place.url, username=USER),
+        "variable": client(place.url),
+        "url": client(place.url.replace("//", f"//{USER}@")),
     }
     for name, user in users.items():
         run(user.put(name, b""))
@@ -218,39 +213,39 @@ def test_an_interrupted_upload_leaves_nothing(place, hadoop):
     assert hadoop.names() == []
 
 
-def test_a_name_service_finds_the_namenode_that_answers(place, connect, configure):
+def test_a_name_service_finds_the_namenode_that_answers(place, client, configure):
     place.put("f")
     configure(name_service(place, free_port(), port_of(place)))
-    lake = connect(f"{place.rig.name}://Lake{absolute(place)}", username=USER)
+    lake = client(f"{place.rig.name}://Lake{absolute(place)}", username=USER)
     run(lake.store.make_folder(f"{lake.folder}d/"))
     assert lake.names() == ["d/", "f"]
-    direct = connect(place.url.replace("127.0.0.1", "localhost"))
+    direct = client(place.url.replace("127.0.0.1", "localhost"))
     assert run(lake.store.identity("x")) == run(direct.store.identity("x"))
 
 
 @pytest.mark.serial
-def test_a_silent_namenode_times_out_and_the_next_try_takes_another(place, connect, configure):
+def test_a_silent_namenode_times_out_and_the_next_try_takes_another(place, client, configure):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
-        alone = connect(f"{place.rig.name}://127.0.0.1:{port}/", timeout=0.3)
+        alone = client(f"{place.rig.name}://127.0.0.1:{port}/", timeout=0.3)
         refusal = failure(alone.listing())
         assert (refusal.code, refusal.retryable) == ("timeout", True)
 
-        work = engine.Work(connect(f"{place.rig.name}://127.0.0.1:{port}/").listing())
+        work = engine.Work(client(f"{place.rig.name}://127.0.0.1:{port}/").listing())
         time.sleep(0.3)
         work.cancel()
         assert work.wait(5)
 
         configure(name_service(place, port, port_of(place)))
-        lake = connect(f"{place.rig.name}://lake{absolute(place)}", timeout=1.5, username=USER)
+        lake = client(f"{place.rig.name}://lake{absolute(place)}", timeout=1.5, username=USER)
         if place.rig.name == "hdfs":  # WebHDFS goes on to the next within one call.
             assert failure(lake.listing()).code == "timeout"
         assert lake.names() == []
 
 
-def test_a_cut_connection_is_replaced_as_the_same_user(place, connect):
+def test_a_cut_connection_is_replaced_as_the_same_user(place, client):
     with Relay(port_of(place)) as relay:
-        hadoop = connect(
+        hadoop = client(
             f"{place.rig.name}://127.0.0.1:{relay.port}{absolute(place)}", username=USER
         )
         assert hadoop.names() == []
@@ -259,9 +254,9 @@ def test_a_cut_connection_is_replaced_as_the_same_user(place, connect):
     assert status(place, "d").owner == USER
 
 
-def test_a_refused_port_is_named(place, connect):
+def test_a_refused_port_is_named(place, client):
     port = free_port()
-    refusal = failure(connect(f"{place.rig.name}://127.0.0.1:{port}/").store.stat("x"))
+    refusal = failure(client(f"{place.rig.name}://127.0.0.1:{port}/").store.stat("x"))
     assert (refusal.code, refusal.retryable) == ("connection_failed", True)
     assert str(port) in refusal.message
     assert "refused" in refusal.message
@@ -276,13 +271,13 @@ def safe_mode(cluster):
         cluster.admin("-safemode", "leave")
 
 
-def test_safe_mode_allows_reading_and_says_why_nothing_changes(rigs, connect):
+def test_safe_mode_allows_reading_and_says_why_nothing_changes(rigs, client):
     places = [rigs(name).place() for name in ("hdfs", "webhdfs")]
     for place in places:
         place.put("f")
     with safe_mode(places[0].rig.cluster):
         for place in places:
-            hadoop = connect(place.url, username=USER)
+            hadoop = client(place.url, username=USER)
             assert run(hadoop.get("f")) == b"f"
             listed = run(hadoop.listing())["f"]
             for change in (
@@ -296,18 +291,18 @@ def test_safe_mode_allows_reading_and_says_why_nothing_changes(rigs, connect):
     assert [place.files() for place in places] == [{"f": b"f"}] * 2
 
 
-def test_both_doors_and_the_default_cluster_lead_to_one_place(rigs, connect, configure):
+def test_both_doors_and_the_default_cluster_lead_to_one_place(rigs, client, configure):
     place = rigs("hdfs").place()
     place.put("f")
     unnamed = f"hdfs://{absolute(place)}"
-    refusal = failure(connect(unnamed).listing())
+    refusal = failure(client(unnamed).listing())
     assert refusal.code == "bad_location"
     assert "HADOOP_CONF_DIR" in refusal.message
 
     configure({"fs.defaultFS": place.rig.root()})
-    assert connect(unnamed).names() == ["f"]
+    assert client(unnamed).names() == ["f"]
     urls = (unnamed, place.url, rigs("webhdfs").url)
-    assert len({run(connect(url).store.identity("a/b")) for url in urls}) == 1
+    assert len({run(client(url).store.identity("a/b")) for url in urls}) == 1
 
 
 def test_a_move_from_one_door_to_the_other_onto_itself_is_refused(rigs):

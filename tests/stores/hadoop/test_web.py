@@ -131,18 +131,13 @@ def gateway(gateways):
 
 
 @pytest.fixture
-def connect(client):
-    return client
+def web(gateway, client):
+    return client(gateway.url, delegation_token=TOKEN)
 
 
-@pytest.fixture
-def web(gateway, connect):
-    return connect(gateway.url, delegation_token=TOKEN)
-
-
-def test_a_token_goes_in_place_of_a_user_name(gateway, web, connect, monkeypatch):
+def test_a_token_goes_in_place_of_a_user_name(gateway, web, client, monkeypatch):
     monkeypatch.setitem(conf, "webhdfs", {"user": "from-fsspec"})
-    for user in web, connect(gateway.url), connect(gateway.url, anon=True):
+    for user in web, client(gateway.url), client(gateway.url, anon=True):
         user.names()
     assert [{**request, "op": ""} for request in gateway.requests] == [
         {"op": "", "delegation": TOKEN},
@@ -152,9 +147,9 @@ def test_a_token_goes_in_place_of_a_user_name(gateway, web, connect, monkeypatch
 
 
 @pytest.mark.parametrize("setting", [{"proxy_to": "ana"}, {"token": TOKEN, "use_https": True}])
-def test_fsspec_settings_that_protect_are_not_dropped(gateway, connect, monkeypatch, setting):
+def test_fsspec_settings_that_protect_are_not_dropped(gateway, client, monkeypatch, setting):
     monkeypatch.setitem(conf, "webhdfs", setting)
-    assert failure(connect(gateway.url).listing()).code == "bad_account"
+    assert failure(client(gateway.url).listing()).code == "bad_account"
     assert not gateway.requests
 
 
@@ -318,7 +313,7 @@ def test_no_refusal_is_taken_for_a_missing_file(gateway, web, caplog, answer, co
     assert len(gateway.requests) == 1
 
 
-def test_a_name_service_passes_over_its_standby(gateways, connect, tmp_path, monkeypatch):
+def test_a_name_service_passes_over_its_standby(gateways, client, tmp_path, monkeypatch):
     standby, active = gateways(), gateways()
     standby.answers["*"] = remote(403, "org.apache.hadoop.ipc.StandbyException", "standby")
     active.files["/f"] = b"f"
@@ -326,24 +321,24 @@ def test_a_name_service_passes_over_its_standby(gateways, connect, tmp_path, mon
     addresses = {f"dfs.namenode.http-address.lake.{name}": host for name, host in hosts.items()}
     write_site(tmp_path / "hdfs-site.xml", {"dfs.ha.namenodes.lake": "a, b", **addresses})
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
-    lake = connect("webhdfs://lake/")
+    lake = client("webhdfs://lake/")
     assert lake.names() == lake.names() == ["f"]
     assert len(standby.requests) == 1
 
 
-def test_certificates_are_checked_and_data_never_leaves_tls(gateways, connect, tmp_path):
+def test_certificates_are_checked_and_data_never_leaves_tls(gateways, client, tmp_path):
     secure, plain = gateways(tmp_path), gateways()
     secure.files["/f"] = b"f"
-    refusal = failure(connect(secure.url, delegation_token=TOKEN).listing())
+    refusal = failure(client(secure.url, delegation_token=TOKEN).listing())
     assert (refusal.code, refusal.retryable) == ("bad_certificate", False)
     assert "ca_file" in refusal.message
     assert TOKEN not in told(refusal)
-    assert failure(connect(secure.url, ca_file=tmp_path / "none").listing()).code == "bad_account"
+    assert failure(client(secure.url, ca_file=tmp_path / "none").listing()).code == "bad_account"
 
     ca_file = tmp_path / "certificate.pem"
-    other_name = connect(secure.url.replace("127.0.0.1", "localhost"), ca_file=ca_file)
+    other_name = client(secure.url.replace("127.0.0.1", "localhost"), ca_file=ca_file)
     assert failure(other_name.listing()).code == "bad_certificate"
-    trusting = connect(secure.url, ca_file=ca_file, delegation_token=TOKEN)
+    trusting = client(secure.url, ca_file=ca_file, delegation_token=TOKEN)
     assert run(trusting.get("f")) == b"f"
     secure.answers["OPEN"] = 307, f"http://{plain.host}/webhdfs/v1/f?op=OPEN&delegation={TOKEN}"
     assert "without TLS" in failure(trusting.get("f")).message

@@ -22,11 +22,6 @@ LARGE = random.Random(3).randbytes(7_000_000)
 
 
 @pytest.fixture
-def own(place, client):
-    return client(place.url, **place.rig.settings)
-
-
-@pytest.fixture
 def relay(place):
     with Relay(place.rig.port) as relay:
         yield relay

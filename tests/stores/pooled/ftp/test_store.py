@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -19,17 +20,8 @@ LARGE = random.Random(2).randbytes(3_000_000)
 
 
 @pytest.fixture
-def ftp(place, client):
-    return client(place.url, **place.rig.settings)
-
-
-@pytest.fixture
-def quirky(rigs, client):
-    def make(user):
-        place = rigs("pyftpdlib").place()
-        return place, client(place.url.replace("tester@", f"{user}@"), **place.rig.settings)
-
-    return make
+def quirky(as_user):
+    return partial(as_user, "pyftpdlib")
 
 
 @pytest.mark.parametrize(
@@ -74,60 +66,60 @@ def test_fact_lines():
 
 
 @plain
-def test_times_are_exact_and_in_utc(place, ftp, monkeypatch):
+def test_times_are_exact_and_in_utc(place, own, monkeypatch):
     monkeypatch.setattr(lookup, "PAGE", 120)
     for number in range(250):
         place.put(f"{number}")
         os.utime(place.rig.disk / place.folder / f"{number}", (0, 1_600_000_000 + number))
-    times, query = {}, ListQuery(ftp.folder)
+    times, query = {}, ListQuery(own.folder)
     while query:
-        page = run(ftp.store.list_page(query))
+        page = run(own.store.list_page(query))
         times |= {row["path"]: row["modified"].timestamp() for row in page.entries.to_pylist()}
-        query = page.token and ListQuery(ftp.folder, token=page.token)
-    assert times == {f"{ftp.folder}{number}": 1_600_000_000 + number for number in range(250)}
+        query = page.token and ListQuery(own.folder, token=page.token)
+    assert times == {f"{own.folder}{number}": 1_600_000_000 + number for number in range(250)}
 
 
 @plain
-def test_names_that_a_server_could_take_for_patterns_or_options(place, ftp):
+def test_names_that_a_server_could_take_for_patterns_or_options(place, own):
     folders = ["-l/", "*/", "{a,b}/", "a/", " a/", "a /", "~/"]
     place.fill(*(f"{folder}in {folder[:-1]}" for folder in folders), ".dot", "b?", "bb")
     for folder in folders:
-        assert ftp.names(folder) == [f"{folder}in {folder[:-1]}"]
-    assert run(ftp.store.stat(f"{ftp.folder}.dot")).size == 4
-    assert [run(ftp.store.stat(ftp.folder + name)) for name in ("b*", "?b", "b", "-a")] == [
+        assert own.names(folder) == [f"{folder}in {folder[:-1]}"]
+    assert run(own.store.stat(f"{own.folder}.dot")).size == 4
+    assert [run(own.store.stat(own.folder + name)) for name in ("b*", "?b", "b", "-a")] == [
         None
     ] * 4
-    run(ftp.store.remove(f"{ftp.folder}b?"))
+    run(own.store.remove(f"{own.folder}b?"))
     assert {"b?", "bb"} & set(place.files()) == {"bb"}
 
 
 @pytest.mark.rigs("pyftpdlib")
 @pytest.mark.parametrize("gap", ["\r\n", "\n", "\r"])
-def test_a_line_break_never_reaches_a_command(place, ftp, gap):
+def test_a_line_break_never_reaches_a_command(place, own, gap):
     place.fill("kept", "a")
-    name = f"x{gap}DELE /{ftp.folder}kept"
-    path, store = ftp.folder + name, ftp.store
+    name = f"x{gap}DELE /{own.folder}kept"
+    path, store = own.folder + name, own.store
     calls = [
-        ftp.get(name),
-        ftp.put(f"x{gap}y", b""),
-        ftp.listing(f"{name}/"),
+        own.get(name),
+        own.put(f"x{gap}y", b""),
+        own.listing(f"{name}/"),
         store.stat(path),
         store.remove(path),
         store.make_folder(f"{path}/"),
-        store.rename(f"{ftp.folder}a", path, overwrite=True),
+        store.rename(f"{own.folder}a", path, overwrite=True),
     ]
     assert [failure(call).code for call in calls] == ["unsafe_name"] * len(calls)
     assert set(place.files()) == {"kept", "a"}
-    assert not [line for line in place.rig.commands() if f"{ftp.folder}kept" in line]
+    assert not [line for line in place.rig.commands() if f"{own.folder}kept" in line]
 
 
 @plain
-def test_names_that_no_command_can_carry_fail_alone(place, ftp):
+def test_names_that_no_command_can_carry_fail_alone(place, own):
     place.fill("good", "two\nlines")
     place.put(os.fsdecode(b"caf\xe9"), b"")
-    page = run(ftp.store.list_page(ListQuery(ftp.folder)))
-    assert page.entries["path"].to_pylist() == [f"{ftp.folder}good"]
-    assert {path.removeprefix(ftp.folder): fault.code for path, fault in page.failures} == {
+    page = run(own.store.list_page(ListQuery(own.folder)))
+    assert page.entries["path"].to_pylist() == [f"{own.folder}good"]
+    assert {path.removeprefix(own.folder): fault.code for path, fault in page.failures} == {
         "two\nlines": "unsafe_name",
         "caf\\xe9": "unsafe_name",
     }
@@ -135,178 +127,178 @@ def test_names_that_no_command_can_carry_fail_alone(place, ftp):
 
 @pytest.mark.rigs("vsftpd")
 @pytest.mark.parametrize("mode", [0, 0o300])
-def test_a_folder_that_may_not_be_read_is_not_empty_or_missing(place, ftp, mode):
+def test_a_folder_that_may_not_be_read_is_not_empty_or_missing(place, own, mode):
     place.fill("shut/a", "open")
     shut = place.rig.disk / place.folder / "shut"
     shut.chmod(mode)
     try:
-        assert run(ftp.get("open")) == b"open"
-        assert run(ftp.store.stat(f"{ftp.folder}shut")).type == "folder"
-        assert failure(ftp.listing("shut/")).code == "access_denied"
-        assert failure(ftp.store.stat(f"{ftp.folder}shut/b")).code == "access_denied"
+        assert run(own.get("open")) == b"open"
+        assert run(own.store.stat(f"{own.folder}shut")).type == "folder"
+        assert failure(own.listing("shut/")).code == "access_denied"
+        assert failure(own.store.stat(f"{own.folder}shut/b")).code == "access_denied"
     finally:
         shut.chmod(0o755)
 
 
 @pytest.mark.rigs("pyftpdlib")
-def test_an_upload_does_not_read_its_whole_folder(place, ftp):
-    run(ftp.put("first", b""))
+def test_an_upload_does_not_read_its_whole_folder(place, own):
+    run(own.put("first", b""))
     before = len(place.rig.commands())
-    run(ftp.put("second", b""))
+    run(own.put("second", b""))
     listings = [line for line in place.rig.commands()[before:] if " LIST" in line or "MLSD" in line]
-    assert listings == [f"tester LIST /{ftp.folder}second"]
+    assert listings == [f"tester LIST /{own.folder}second"]
 
 
-def overwritten_private_file(place, ftp, name):
+def overwritten_private_file(place, own, name):
     """Its bytes and mode."""
     place.put(name)
     file = place.rig.disk / place.folder / name
     file.chmod(0o600)
-    run(ftp.put(name, b"new", overwrite=True))
+    run(own.put(name, b"new", overwrite=True))
     return file.read_bytes(), file.stat().st_mode & 0o777
 
 
 @pytest.mark.rigs("pyftpdlib")
-def test_overwriting_keeps_a_private_file_private(place, ftp):
-    assert overwritten_private_file(place, ftp, "a") == (b"new", 0o600)
+def test_overwriting_keeps_a_private_file_private(place, own):
+    assert overwritten_private_file(place, own, "a") == (b"new", 0o600)
 
 
 def test_a_windows_server(quirky):
-    place, ftp = quirky("windows")
+    place, own = quirky("windows")
     place.fill("Price List.zip", ".dot", "sub/b", "empty/")
-    listed = run(ftp.listing())
+    listed = run(own.listing())
     assert {name: entry.size for name, entry in listed.items()} == {
         "Price List.zip": 14,
         ".dot": 4,
         "sub/": 0,
         "empty/": 0,
     }
-    assert ftp.names("empty/") == []
-    assert run(ftp.get("Price List.zip", expected=listed["Price List.zip"])) == b"Price List.zip"
-    run(ftp.put(".dot", b"new", overwrite=True))
+    assert own.names("empty/") == []
+    assert run(own.get("Price List.zip", expected=listed["Price List.zip"])) == b"Price List.zip"
+    run(own.put(".dot", b"new", overwrite=True))
     assert place.files() == {"Price List.zip": b"Price List.zip", ".dot": b"new", "sub/b": b"sub/b"}
-    assert not ftp.store.abilities.keeps_time
+    assert not own.store.abilities.keeps_time
 
 
 def test_names_that_a_windows_server_would_take_for_others(quirky):
-    place, ftp = quirky("windows")
+    place, own = quirky("windows")
     place.fill("a", "sub/")
-    assert failure(ftp.store.remove(f"{ftp.folder}a ")).code == "unsafe_name"
-    assert failure(ftp.put("sub/..\\a", b"new", overwrite=True)).code == "unsafe_name"
+    assert failure(own.store.remove(f"{own.folder}a ")).code == "unsafe_name"
+    assert failure(own.put("sub/..\\a", b"new", overwrite=True)).code == "unsafe_name"
     assert place.files() == {"a": b"a"}
 
 
 def test_the_old_target_survives_a_failed_overwrite_in_steps(quirky):
-    place, ftp = quirky("stuck")
+    place, own = quirky("stuck")
     place.put("a", b"old")
-    assert failure(ftp.put("a", b"new", overwrite=True)).code == "access_denied"
+    assert failure(own.put("a", b"new", overwrite=True)).code == "access_denied"
     assert place.files() == {"a": b"old"}
 
 
 def test_a_server_with_only_the_oldest_commands(quirky):
-    place, ftp = quirky("bare")
-    run(ftp.put("a", LARGE))
-    entry = run(ftp.listing())["a"]
+    place, own = quirky("bare")
+    run(own.put("a", LARGE))
+    entry = run(own.listing())["a"]
     assert (entry.size, entry.modified) == (len(LARGE), None)
-    assert run(ftp.get("a", expected=entry, start=2_500_000, length=9)) == LARGE[2_500_000:][:9]
-    assert failure(ftp.put("a", b"")).code == "target_exists"
-    run(ftp.store.remove(entry.path, expected=entry))
+    assert run(own.get("a", expected=entry, start=2_500_000, length=9)) == LARGE[2_500_000:][:9]
+    assert failure(own.put("a", b"")).code == "target_exists"
+    run(own.store.remove(entry.path, expected=entry))
     assert place.files() == {}
 
 
 def test_a_listing_that_the_server_cuts_short_says_so(quirky):
-    place, ftp = quirky("pure")
+    place, own = quirky("pure")
     place.fill(*"abcdefg", "z z")
-    page = run(ftp.store.list_page(ListQuery(ftp.folder)))
+    page = run(own.store.list_page(ListQuery(own.folder)))
     assert page.entries.num_rows == 5
-    assert [path for path, _ in page.failures] == [ftp.folder]
+    assert [path for path, _ in page.failures] == [own.folder]
     url = place.url.replace("tester@", "pure@")
     nbfileops.add_account("pure", url, **place.rig.settings)
     with pytest.raises(nbfileops.FileOpsError, match="Output truncated to 5 matches"):
         nbfileops.browse(url)
-    run(ftp.put("new", b""))
-    assert failure(ftp.put("z z", b"")).code == "target_exists"
+    run(own.put("new", b""))
+    assert failure(own.put("z z", b"")).code == "target_exists"
 
 
 def test_a_listing_of_no_known_form_does_not_make_a_file_missing(quirky):
-    place, ftp = quirky("vms")
+    place, own = quirky("vms")
     place.put("a", b"old")
-    assert "no known form" in failure(ftp.store.stat(f"{ftp.folder}a")).message
-    failure(ftp.put("a", b"new"))
+    assert "no known form" in failure(own.store.stat(f"{own.folder}a")).message
+    failure(own.put("a", b"new"))
     assert place.files() == {"a": b"old"}
 
 
 def test_a_control_character_is_not_taken_for_an_underscore(quirky):
-    place, ftp = quirky("pure")
+    place, own = quirky("pure")
     place.put("a_b")
-    assert failure(ftp.store.remove(f"{ftp.folder}a\tb")).code == "unsafe_name"
-    assert failure(ftp.put("a\tb", b"new", overwrite=True)).code == "unsafe_name"
+    assert failure(own.store.remove(f"{own.folder}a\tb")).code == "unsafe_name"
+    assert failure(own.put("a\tb", b"new", overwrite=True)).code == "unsafe_name"
     assert place.files() == {"a_b": b"a_b"}
-    place, ftp = quirky("tester")
-    run(ftp.put("a\tb", b"new"))
+    place, own = quirky("tester")
+    run(own.put("a\tb", b"new"))
     assert place.files() == {"a\tb": b"new"}
 
 
 def test_a_rename_refused_with_451_names_its_cause(quirky):
-    place, ftp = quirky("pure")
+    place, own = quirky("pure")
     place.fill("a", "folder/")
-    assert failure(ftp.put("folder", b"", overwrite=True)).code == "target_exists"
-    renaming = ftp.store.rename(f"{ftp.folder}a", f"{ftp.folder}no/a", overwrite=False)
+    assert failure(own.put("folder", b"", overwrite=True)).code == "target_exists"
+    renaming = own.store.rename(f"{own.folder}a", f"{own.folder}no/a", overwrite=False)
     assert failure(renaming).code == "folder_not_found"
 
 
 def test_a_private_file_that_list_cannot_name_stays_private(quirky):
-    place, ftp = quirky("pure")
-    assert overwritten_private_file(place, ftp, "a b") == (b"new", 0o600)
+    place, own = quirky("pure")
+    assert overwritten_private_file(place, own, "a b") == (b"new", 0o600)
 
 
 def test_links_that_the_facts_misdescribe_are_read_and_removed(quirky):
-    place, ftp = quirky("pro")
+    place, own = quirky("pro")
     place.put("a", b"0123456789")
     for name, target in {"latest": "a", "dangling": "nothing"}.items():
         (place.rig.disk / place.folder / name).symlink_to(target)
-    listed = run(ftp.listing())
-    assert run(ftp.get("latest")) == b"0123456789"
+    listed = run(own.listing())
+    assert run(own.get("latest")) == b"0123456789"
     for name in "latest", "dangling":
-        run(ftp.store.remove(ftp.folder + name, expected=listed[name]))
+        run(own.store.remove(own.folder + name, expected=listed[name]))
     assert os.listdir(place.rig.disk / place.folder) == ["a"]
 
 
 @pytest.mark.rigs("pyftpdlib")
-def test_a_link_with_an_arrow_in_its_name_is_no_folder(place, ftp):
+def test_a_link_with_an_arrow_in_its_name_is_no_folder(place, own):
     place.put("kept/x")
     (place.rig.disk / place.folder / "a -> b").symlink_to("kept")
-    kinds = {name: entry.type for name, entry in run(ftp.listing()).items()}
+    kinds = {name: entry.type for name, entry in run(own.listing()).items()}
     assert kinds == {"kept/": "folder", "a -> b": "link"}
 
 
 def test_the_address_in_a_pasv_reply_is_not_used(quirky):
-    place, ftp = quirky("behind-nat")
+    place, own = quirky("behind-nat")
     place.put("a")
-    assert run(ftp.get("a")) == b"a"
+    assert run(own.get("a")) == b"a"
 
 
 def test_a_transfer_that_ends_early_is_never_a_file(quirky):
-    place, ftp = quirky("cut-short")
+    place, own = quirky("cut-short")
     place.put("a", b"0123456789")
-    fault = failure(ftp.get("a"))
+    fault = failure(own.get("a"))
     assert (fault.code, fault.retryable) == ("connection_failed", True)
 
 
 @pytest.mark.parametrize("size", [10, len(LARGE)])
 def test_a_full_disk_is_reported_and_leaves_nothing(quirky, size):
-    place, ftp = quirky("full")
-    assert failure(ftp.put("a", LARGE[:size])).code == "no_space"
+    place, own = quirky("full")
+    assert failure(own.put("a", LARGE[:size])).code == "no_space"
     assert place.files() == {}
 
 
 def test_a_server_that_allows_one_connection(quirky):
-    place, ftp = quirky("one-connection")
+    place, own = quirky("one-connection")
     place.fill(*"abcdefghijklmnopqrst")
     place.put("large", LARGE)
 
     async def copy_all():
-        await asyncio.gather(*(ftp.copy(name, f"{name}.copy") for name in place.files()))
+        await asyncio.gather(*(own.copy(name, f"{name}.copy") for name in place.files()))
 
     before = place.files()
     run(copy_all())
@@ -316,10 +308,10 @@ def test_a_server_that_allows_one_connection(quirky):
 
 
 @plain
-def test_many_calls_may_make_the_same_folders(place, ftp):
+def test_many_calls_may_make_the_same_folders(place, own):
     async def make_all():
-        folders = [f"{ftp.folder}{number // 8}/a/b/" for number in range(80)]
-        await asyncio.gather(*map(ftp.store.make_folder, folders))
+        folders = [f"{own.folder}{number // 8}/a/b/" for number in range(80)]
+        await asyncio.gather(*map(own.store.make_folder, folders))
 
     run(make_all())
     assert len(place.folders()) == 30

@@ -62,14 +62,9 @@ class FolderSystem(fsspec.AbstractFileSystem):
 
 
 @pytest.fixture
-def connect(client):
-    return client
-
-
-@pytest.fixture
-def folder(local, connect):
+def folder(local, client):
     fsspec.register_implementation("folder", FolderSystem, clobber=True)
-    return partial(connect, "folder://", top=local.url)
+    return partial(client, "folder://", top=local.url)
 
 
 @pytest.fixture
@@ -91,8 +86,8 @@ def test_settings_are_storage_options_and_listings_are_never_cached(local, folde
     assert store.names("d/") == ["d/a", "d/b"]
 
 
-def test_missing_settings_are_named(local, folder, connect):
-    refusal = failure(connect("folder://").listing())
+def test_missing_settings_are_named(local, folder, client):
+    refusal = failure(client("folder://").listing())
     assert refusal.code == "bad_account"
     assert "'top'" in refusal.message
 
@@ -138,9 +133,9 @@ def test_an_old_target_survives_a_failed_overwrite(local, folder, monkeypatch):
     assert local.files() == {"f": b"new"}
 
 
-def test_a_short_copy_on_the_server_keeps_the_source(memory, connect, monkeypatch):
+def test_a_short_copy_on_the_server_keeps_the_source(memory, client, monkeypatch):
     memory.put("a", b"whole")
-    store = connect(memory.url)
+    store = client(memory.url)
     monkeypatch.setattr(
         store.store.kind, "cp_file", lambda self, _, new: self.pipe_file(new, b"wh")
     )
@@ -180,10 +175,10 @@ def test_a_call_that_hangs_times_out_and_can_be_cancelled(folder, monkeypatch):
         release.set()
 
 
-def test_readers_of_one_file_in_memory_do_not_disturb_each_other(memory, connect):
+def test_readers_of_one_file_in_memory_do_not_disturb_each_other(memory, client):
     data = random.Random(0).randbytes(9 << 20)
     memory.put("f", data)
-    store = connect(memory.url)
+    store = client(memory.url)
 
     async def copy_all():
         await asyncio.gather(*(store.copy("f", f"copy{number}") for number in range(6)))
@@ -245,9 +240,9 @@ def test_an_archive_is_not_fetched_round_our_stores(settings):
     assert "Download the file first" in refusal_of("box:").message
 
 
-def test_an_archive_is_read_only_and_never_stale(tmp_path, connect):
+def test_an_archive_is_read_only_and_never_stale(tmp_path, client):
     archive = tmp_path / "a.zip"
-    box = connect("zip://", fo=str(archive))
+    box = client("zip://", fo=str(archive))
     assert "a.zip" in failure(box.listing()).message
     with zipfile.ZipFile(archive, "w") as writing:
         writing.writestr("d/f[1].csv", b"0123456789")
@@ -264,11 +259,11 @@ def test_an_archive_is_read_only_and_never_stale(tmp_path, connect):
         assert "only be listed and read" in refusal.message
 
 
-def test_an_archive_of_the_working_folder_is_listed_and_read(local, tmp_path, connect):
+def test_an_archive_of_the_working_folder_is_listed_and_read(local, tmp_path, client):
     local.fill("a", "d/b")
     with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as writing:
         writing.add(local.url, ".")
-    box = connect("tar://", fo=str(tmp_path / "a.tar.gz"))
+    box = client("tar://", fo=str(tmp_path / "a.tar.gz"))
     assert (box.names(), box.names("d/")) == (["a", "d/"], ["d/b"])
     assert run(box.get("d/b")) == b"d/b"
 
@@ -330,12 +325,12 @@ def site(local):
         yield url
 
 
-def test_the_web_is_listed_and_read(local, site, connect):
+def test_the_web_is_listed_and_read(local, site, client):
     data = random.Random(0).randbytes(5 << 20)
     local.put("big", data)
     local.fill("d/a b.csv", "unsized")
     local.put("empty", b"")
-    web = connect(site)
+    web = client(site)
     sizes = {path: entry.size for path, entry in run(web.listing()).items()}
     assert sizes == {"big": len(data), "d/": 0, "empty": 0, "unsized": 7}
     assert list(nbfileops.browse(f"{site}d/*.csv")["path"]) == [f"{site}d/a%20b.csv"]
@@ -349,7 +344,7 @@ def test_the_web_is_listed_and_read(local, site, connect):
     assert failure(web.put("new", b"")).code == "read_only"
 
 
-def test_every_file_of_an_index_page_is_listed(local, site, connect):
+def test_every_file_of_an_index_page_is_listed(local, site, client):
     links = {
         "httpd.conf": '"httpd.conf"',
         "o'brien.csv": '"o\'brien.csv"',
@@ -363,18 +358,18 @@ def test_every_file_of_an_index_page_is_listed(local, site, connect):
     local.fill("outside", "d/deep/er", *(f"d/{name}" for name in links))
     page = "".join(f"<A HREF={link}>x</A>" for link in [*links.values(), *others])
     local.put("d/index.html", page.encode())
-    assert connect(site).names("d/") == sorted(f"d/{name}" for name in links)
+    assert client(site).names("d/") == sorted(f"d/{name}" for name in links)
 
 
-def test_a_generated_file_that_claims_to_be_empty_is_read(local, site, connect):
+def test_a_generated_file_that_claims_to_be_empty_is_read(local, site, client):
     local.put("generated")
-    assert run(connect(site).get("generated")) == b"generated"
+    assert run(client(site).get("generated")) == b"generated"
 
 
-def test_a_download_has_no_limit_as_a_whole(local, site, connect, monkeypatch):
+def test_a_download_has_no_limit_as_a_whole(local, site, client, monkeypatch):
     monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.3))
     local.put("big", bytes(9 << 20))
-    web = connect(site)
+    web = client(site)
 
     async def slowly():
         async with web.store.read(f"{web.folder}big") as download:
@@ -393,25 +388,25 @@ def test_a_download_has_no_limit_as_a_whole(local, site, connect, monkeypatch):
         {"client_kwargs": {"cookies": {"session": SECRET}}},
     ],
 )
-def test_a_redirect_takes_no_secret_to_another_server(local, site, connect, settings):
+def test_a_redirect_takes_no_secret_to_another_server(local, site, client, settings):
     local.put("a")
     with serving(local) as other:
         # Older aiohttp drops a request's own cookies at any redirect.
         for url in [other] if "cookies" in settings else [site, other]:
             Pages.heard.clear()
             port = url.strip("/").rpartition(":")[2]
-            assert run(connect(site, **settings).get(f"via-{port}")) == b"a"
+            assert run(client(site, **settings).get(f"via-{port}")) == b"a"
             arrived = {SECRET in headers for path, headers in Pages.heard if path == "/a"}
             assert arrived == {url == site}
             assert all(SECRET in headers for path, headers in Pages.heard if path != "/a")
 
 
-def test_a_web_fault_is_no_missing_file(local, site, connect):
-    web = connect(site)
+def test_a_web_fault_is_no_missing_file(local, site, client):
+    web = client(site)
     codes = {"401": "login_failed", "403": "access_denied", "503": "store_error"}
     for status, code in codes.items():
         assert failure(web.store.stat(f"{web.folder}status-{status}")).code == code
-    closed = connect(f"http://127.0.0.1:{free_port()}/")
+    closed = client(f"http://127.0.0.1:{free_port()}/")
     assert failure(closed.get("f")).code == "connection_failed"
 
 

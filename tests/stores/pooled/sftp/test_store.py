@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+from functools import partial
 
 import pytest
 
@@ -16,23 +17,14 @@ LARGE = random.Random(1).randbytes(5_000_000)
 
 
 @pytest.fixture
-def sftp(place, client):
-    return client(place.url, **place.rig.settings)
-
-
-@pytest.fixture
-def quirky(rigs, client):
-    def make(user):
-        place = rigs("asyncssh").place()
-        return place, client(place.url.replace("tester@", f"{user}@"), **place.rig.settings)
-
-    return make
+def quirky(as_user):
+    return partial(as_user, "asyncssh")
 
 
 @both
-def test_tilde_is_the_home_folder(place, sftp, client):
+def test_tilde_is_the_home_folder(place, own, client):
     place.put("a.txt")
-    home = client(f"{sftp.store.address.root}~/{place.folder}", **place.rig.settings)
+    home = client(f"{own.store.address.root}~/{place.folder}", **place.rig.settings)
     run(home.store.make_folder(f"{home.folder}new/"))
     run(home.put("new/b.txt", b"b"))
     assert home.names() == ["a.txt", "new/"]
@@ -41,71 +33,71 @@ def test_tilde_is_the_home_folder(place, sftp, client):
 
 
 @both
-def test_spellings_of_one_place_have_one_identity(place, sftp, client):
+def test_spellings_of_one_place_have_one_identity(place, own, client):
     place.mkdir("real")
     (place.rig.disk / place.folder / "link").symlink_to("real")
-    root = sftp.store.address.root.replace("127.0.0.1", "localhost")
+    root = own.store.address.root.replace("127.0.0.1", "localhost")
     other = client(f"{root}~/{place.folder}", **place.rig.settings)
     spelled = run(other.store.identity(f"{other.folder}link/no/such.txt"))
-    assert spelled == run(sftp.store.identity(f"{sftp.folder}real/no/such.txt"))
-    assert spelled != run(sftp.store.identity(f"{sftp.folder}no/such.txt"))
+    assert spelled == run(own.store.identity(f"{own.folder}real/no/such.txt"))
+    assert spelled != run(own.store.identity(f"{own.folder}no/such.txt"))
 
 
 @both
-def test_a_name_that_is_not_utf8_fails_alone(place, sftp):
+def test_a_name_that_is_not_utf8_fails_alone(place, own):
     place.put("good.txt")
     place.put(os.fsdecode(b"caf\xe9.txt"), b"")
-    page = run(sftp.store.list_page(ListQuery(sftp.folder)))
-    assert page.entries["path"].to_pylist() == [f"{sftp.folder}good.txt"]
+    page = run(own.store.list_page(ListQuery(own.folder)))
+    assert page.entries["path"].to_pylist() == [f"{own.folder}good.txt"]
     assert [(path, fault.code) for path, fault in page.failures] == [
-        (f"{sftp.folder}caf\\xe9.txt", "unsafe_name")
+        (f"{own.folder}caf\\xe9.txt", "unsafe_name")
     ]
 
 
 @both
-def test_a_pipe_is_no_file_and_does_not_hang_a_read(place, sftp):
+def test_a_pipe_is_no_file_and_does_not_hang_a_read(place, own):
     os.mkfifo(place.rig.disk / place.folder / "pipe")
-    assert sftp.names() == []
-    assert failure(sftp.get("pipe")).code == "source_not_found"
+    assert own.names() == []
+    assert failure(own.get("pipe")).code == "source_not_found"
 
 
 @both
-def test_a_large_folder_is_listed_whole(place, sftp):
+def test_a_large_folder_is_listed_whole(place, own):
     names = [f"{number:05}" for number in range(1500)]
     for name in names:
         (place.rig.disk / place.folder / name).touch()
-    assert sftp.names() == names
+    assert own.names() == names
 
 
 @both
-def test_overwriting_keeps_a_private_file_private(place, sftp):
+def test_overwriting_keeps_a_private_file_private(place, own):
     place.put("a")
     file = place.rig.disk / place.folder / "a"
     file.chmod(0o600)
-    run(sftp.put("a", b"new", overwrite=True, durable=True))
+    run(own.put("a", b"new", overwrite=True, durable=True))
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
 
 
 @pytest.mark.rigs("openssh")
 @pytest.mark.parametrize("mode", [0, 0o644])
-def test_what_may_not_be_read_is_denied_not_missing(place, sftp, mode):
+def test_what_may_not_be_read_is_denied_not_missing(place, own, mode):
     place.put("shut/a")
     shut = place.rig.disk / place.folder / "shut"
     shut.chmod(mode)
     try:
-        calls = [sftp.listing("shut/"), sftp.store.stat(f"{sftp.folder}shut/a"), sftp.get("shut/a")]
+        calls = [own.listing("shut/"), own.store.stat(f"{own.folder}shut/a"), own.get("shut/a")]
         assert [failure(call).code for call in calls] == ["access_denied"] * 3
     finally:
         shut.chmod(0o755)
 
 
 def test_a_large_file_is_asked_for_ahead_but_not_without_bound(quirky):
-    place, sftp = quirky("logged")
+    place, own = quirky("logged")
     place.put("a", bytes(20 << 20))
     log = place.rig.folder / "reads"
 
     async def take_nothing():
-        async with sftp.store.read(f"{sftp.folder}a"):
+        async with own.store.read(f"{own.folder}a"):
             pass
 
     run(take_nothing())
@@ -118,15 +110,15 @@ def test_a_large_file_is_asked_for_ahead_but_not_without_bound(quirky):
 def test_a_small_file_takes_three_round_trips_up_and_two_down(place, client):
     place.put("a", bytes(16_000))
     with Relay(place.rig.port) as relay:
-        sftp = client(
+        own = client(
             place.url.replace(f":{place.rig.port}/", f":{relay.port}/"), **place.rig.settings
         )
-        entry = run(sftp.listing())["a"]
-        run(sftp.store.stat(entry.path))  # Its reply comes after all of the listing's.
+        entry = run(own.listing())["a"]
+        run(own.store.stat(entry.path))  # Its reply comes after all of the listing's.
         relay.lag = 0.3
-        run(sftp.put("b", bytes(16_000), modified=entry.modified))
+        run(own.put("b", bytes(16_000), modified=entry.modified))
         assert relay.replies == 3
-        run(sftp.get("a", expected=entry))
+        run(own.get("a", expected=entry))
         assert relay.replies == 3 + 2
 
 
@@ -135,12 +127,12 @@ def test_a_small_file_takes_three_round_trips_up_and_two_down(place, client):
 def test_many_files_share_a_few_connections(place, client, limit, connections):
     with Relay(place.rig.port) as relay:
         url = place.url.replace(f":{place.rig.port}/", f":{relay.port}/")
-        sftp = client(url, **place.rig.settings, max_connections=limit)
+        own = client(url, **place.rig.settings, max_connections=limit)
 
         async def hold_all():
-            pool = sftp.store.pool
+            pool = own.store.pool
             held = await asyncio.gather(*(pool.begin(id) for _ in range(8 * connections)))
-            extra = asyncio.create_task(sftp.listing())
+            extra = asyncio.create_task(own.listing())
             await asyncio.sleep(0.1)
             assert not extra.done()
             for slot, _ in held:
@@ -156,18 +148,18 @@ def test_one_channel_is_enough_to_copy_within_a_server(place, client):
     port = free_port()
     server = place.rig.serve(port, "MaxSessions 1")
     url = place.url.replace(f":{place.rig.port}/", f":{port}/")
-    sftp = client(url, **place.rig.settings, max_connections=1)
+    own = client(url, **place.rig.settings, max_connections=1)
     place.put("a", LARGE)
-    run(sftp.copy("a", "b"))
+    run(own.copy("a", "b"))
     server.stop()
     assert place.files() == {"a": LARGE, "b": LARGE}
 
 
 def test_a_server_that_allows_one_connection_is_seldom_asked_for_more(quirky):
-    place, sftp = quirky("one-connection")
+    place, own = quirky("one-connection")
 
     async def write_all():
-        await asyncio.gather(*(sftp.put(f"{number}", b"x") for number in range(100)))
+        await asyncio.gather(*(own.put(f"{number}", b"x") for number in range(100)))
 
     run(write_all())
     assert len(place.files()) == 100
@@ -175,11 +167,11 @@ def test_a_server_that_allows_one_connection_is_seldom_asked_for_more(quirky):
 
 
 def test_overwriting_without_posix_rename(quirky):
-    place, sftp = quirky("plain-rename")
+    place, own = quirky("plain-rename")
     place.fill("a", "b", "folder/")
-    run(sftp.put("a", b"new", overwrite=True))
-    run(sftp.store.rename(f"{sftp.folder}a", f"{sftp.folder}b", overwrite=True))
-    assert failure(sftp.put("folder", b"new", overwrite=True)).code == "target_exists"
+    run(own.put("a", b"new", overwrite=True))
+    run(own.store.rename(f"{own.folder}a", f"{own.folder}b", overwrite=True))
+    assert failure(own.put("folder", b"new", overwrite=True)).code == "target_exists"
     assert (place.files(), place.folders()) == ({"b": b"new"}, {"folder/"})
 
 
@@ -187,18 +179,18 @@ def test_overwriting_without_posix_rename(quirky):
     ("user", "code"), [("refuse-rename", "access_denied"), ("cut-rename", "connection_failed")]
 )
 def test_the_old_target_survives_a_failed_overwrite_in_steps(quirky, user, code):
-    place, sftp = quirky(user)
+    place, own = quirky(user)
     place.put("a", b"old")
-    assert failure(sftp.put("a", b"new", overwrite=True)).code == code
+    assert failure(own.put("a", b"new", overwrite=True)).code == code
     assert place.files() == {"a": b"old"}
 
 
 def test_an_interrupt_between_two_renames_leaves_a_whole_target(quirky):
-    place, sftp = quirky("slow-rename")
+    place, own = quirky("slow-rename")
     place.put("a", b"old")
 
     async def interrupt():
-        writing = asyncio.create_task(sftp.put("a", b"new", overwrite=True))
+        writing = asyncio.create_task(own.put("a", b"new", overwrite=True))
         while (place.rig.disk / place.folder / "a").exists() and not writing.done():
             await asyncio.sleep(0.01)
         writing.cancel()
@@ -209,45 +201,45 @@ def test_an_interrupt_between_two_renames_leaves_a_whole_target(quirky):
 
 
 def test_a_server_whose_rename_replaces_does_not_cost_the_target(quirky):
-    place, sftp = quirky("loose-rename")
+    place, own = quirky("loose-rename")
     place.put("a", b"old")
-    assert failure(sftp.put("a", b"new")).code == "target_exists"
+    assert failure(own.put("a", b"new")).code == "target_exists"
     assert place.files() == {"a": b"old"}
 
 
 def test_short_reads_are_filled_in(quirky):
-    place, sftp = quirky("short-reads")
+    place, own = quirky("short-reads")
     place.put("a", LARGE[:1_200_000])
-    assert run(sftp.get("a")) == LARGE[:1_200_000]
-    assert run(sftp.get("a", start=7, length=20_000)) == LARGE[7:20_007]
+    assert run(own.get("a")) == LARGE[:1_200_000]
+    assert run(own.get("a", start=7, length=20_000)) == LARGE[7:20_007]
 
 
 def test_a_wrong_size_never_gives_a_cut_file(quirky):
-    place, sftp = quirky("no-sizes")
+    place, own = quirky("no-sizes")
     place.put("a")
-    assert failure(sftp.get("a")).code == "source_changed"
+    assert failure(own.get("a")).code == "source_changed"
 
 
 def test_a_full_disk_is_reported_and_leaves_nothing(quirky):
-    place, sftp = quirky("full")
-    assert "free space" in failure(sftp.put("a", LARGE[:200_000])).message
-    assert sftp.names() == []
+    place, own = quirky("full")
+    assert "free space" in failure(own.put("a", LARGE[:200_000])).message
+    assert own.names() == []
     assert place.files() == {}
 
 
 def test_a_backslash_cannot_lead_out_of_a_folder(quirky):
-    place, sftp = quirky("windows")
+    place, own = quirky("windows")
     place.fill("a", "sub/")
-    assert failure(sftp.put("sub/..\\a", b"new", overwrite=True)).code == "unsafe_name"
+    assert failure(own.put("sub/..\\a", b"new", overwrite=True)).code == "unsafe_name"
     assert place.files() == {"a": b"a"}
 
 
 def test_a_paused_upload_is_never_padded_with_zeros(quirky):
-    place, sftp = quirky("forgetful")
-    sftp.store.pool = Pool(sftp.store.connect, 1)
-    upload = run(sftp.store.write(f"{sftp.folder}a", WriteOptions()))
+    place, own = quirky("forgetful")
+    own.store.pool = Pool(own.store.connect, 1)
+    upload = run(own.store.write(f"{own.folder}a", WriteOptions()))
     run(upload.write(LARGE))
-    sftp.names()  # It needs the only channel.
+    own.names()  # It needs the only channel.
     run(upload.write(b"end"))
     assert "after a pause" in failure(upload.finish()).message
     run(upload.abort())
@@ -255,10 +247,10 @@ def test_a_paused_upload_is_never_padded_with_zeros(quirky):
 
 
 @pytest.mark.rigs("openssh")
-def test_closing_the_store_ends_a_transfer_with_an_error(place, sftp):
-    upload = run(sftp.store.write(f"{sftp.folder}a", WriteOptions()))
+def test_closing_the_store_ends_a_transfer_with_an_error(place, own):
+    upload = run(own.store.write(f"{own.folder}a", WriteOptions()))
     run(upload.write(LARGE))
-    run(sftp.store.close())
+    run(own.store.close())
     assert failure(upload.finish()).retryable
     run(upload.abort())
     assert place.files() == {}

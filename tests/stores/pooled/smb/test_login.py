@@ -25,11 +25,6 @@ def share(rigs):
     return place
 
 
-@pytest.fixture
-def connect(client):
-    return client
-
-
 @pytest.mark.parametrize(
     ("in_url", "settings"),
     [
@@ -39,7 +34,7 @@ def connect(client):
     ],
     ids=["settings", "backslash", "url"],
 )
-def test_the_domain_reaches_the_server_in_each_form(share, connect, in_url, settings, monkeypatch):
+def test_the_domain_reaches_the_server_in_each_form(share, client, in_url, settings, monkeypatch):
     import spnego
 
     # Samba takes any domain, so the name is read where the login is made.
@@ -49,7 +44,7 @@ def test_the_domain_reaches_the_server_in_each_form(share, connect, in_url, sett
         "client",
         lambda user, *rest, **more: logins.append(user) or log_in(user, *rest, **more),
     )
-    smb = connect(share.url.replace("//", f"//{in_url}"), **settings)
+    smb = client(share.url.replace("//", f"//{in_url}"), **settings)
     assert smb.names() == ["f"]
     assert logins[0] == f"{DOMAIN}\\{USER}"
 
@@ -66,10 +61,10 @@ def test_two_accounts_on_one_host_never_mix(share):
             assert caught.value.code == code
 
 
-def test_a_wrong_password_is_tried_once_and_shown_nowhere(share, connect, caplog):
+def test_a_wrong_password_is_tried_once_and_shown_nowhere(share, client, caplog):
     caplog.set_level(logging.DEBUG)
     with Relay(share.rig.port) as relay:
-        smb = connect(f"smb://127.0.0.1:{relay.port}/files/", username=USER, password=WRONG)
+        smb = client(f"smb://127.0.0.1:{relay.port}/files/", username=USER, password=WRONG)
 
         async def many():
             return await asyncio.gather(*(smb.listing() for _ in range(8)), return_exceptions=True)
@@ -81,8 +76,8 @@ def test_a_wrong_password_is_tried_once_and_shown_nowhere(share, connect, caplog
     assert WRONG not in told(refusals[0]) + caplog.text + repr(smb.store)
 
 
-def test_a_missing_password_is_asked_for_once(share, connect):
-    smb = connect(share.url, username=USER)
+def test_a_missing_password_is_asked_for_once(share, client):
+    smb = client(share.url, username=USER)
     assert "password_env" in failure(smb.listing()).message
     assert failure(smb.listing(), Answers(WRONG)).code == "login_failed"
     answers = Answers(PASSWORD)
@@ -94,43 +89,43 @@ def test_a_missing_password_is_asked_for_once(share, connect):
     assert [question.secret for question in answers.questions] == [True]
 
 
-def test_guest_access_is_only_had_by_asking(share, connect):
+def test_guest_access_is_only_had_by_asking(share, client):
     url = f"{share.rig.server}/open/{share.folder}"
-    unknown = failure(connect(url, username="stranger", password=WRONG).listing())
+    unknown = failure(client(url, username="stranger", password=WRONG).listing())
     assert unknown.code == "login_failed"
     assert "--anon" in unknown.message
-    assert failure(connect(url).listing()).code == "login_failed"
-    guest = connect(url, anon=True)
+    assert failure(client(url).listing()).code == "login_failed"
+    guest = client(url, anon=True)
     assert (guest.names(), run(guest.get("f"))) == (["f"], b"f")
-    assert failure(connect(share.url, anon=True).listing()).code == "access_denied"
+    assert failure(client(share.url, anon=True).listing()).code == "access_denied"
 
 
-def test_fsspec_settings_count_for_their_own_host(share, connect, monkeypatch):
+def test_fsspec_settings_count_for_their_own_host(share, client, monkeypatch):
     monkeypatch.setitem(conf, "smb", {"username": USER, "password": PASSWORD})
-    assert connect(share.url).names() == ["f"]
+    assert client(share.url).names() == ["f"]
     conf["smb"]["host"] = "files.example.com"
-    assert failure(connect(share.url).listing()).code == "login_failed"
+    assert failure(client(share.url).listing()).code == "login_failed"
 
 
 @pytest.mark.parametrize("encrypt", [False, True])
-def test_fsspec_settings_can_ask_for_encryption(share, connect, monkeypatch, encrypt):
+def test_fsspec_settings_can_ask_for_encryption(share, client, monkeypatch, encrypt):
     sent, send = [], Tcp.send
     monkeypatch.setattr(Tcp, "send", lambda tcp, data: send(tcp, sent.append(data) or data))
     monkeypatch.setitem(conf, "smb", {"encrypt": encrypt})
-    run(connect(share.url, **share.rig.settings).put("new", b"readable on the wire"))
+    run(client(share.url, **share.rig.settings).put("new", b"readable on the wire"))
     assert share.files()["new"] == b"readable on the wire"
     wire = b"".join(data if isinstance(data, bytes) else data.pack() for data in sent)
     assert (b"readable on the wire" in wire) != encrypt
 
 
-def test_a_missing_share_is_no_missing_folder(share, connect):
-    smb = connect(f"{share.rig.server}/absent/x/", **share.rig.settings)
+def test_a_missing_share_is_no_missing_folder(share, client):
+    smb = client(f"{share.rig.server}/absent/x/", **share.rig.settings)
     assert failure(smb.listing()).code == "bucket_not_found"
     assert failure(smb.store.stat("x")).code == "bucket_not_found"
 
 
-def test_a_read_only_share_refuses_changes(share, connect):
-    smb = connect(f"{share.rig.server}/shelf/{share.folder}", **share.rig.settings)
+def test_a_read_only_share_refuses_changes(share, client):
+    smb = client(f"{share.rig.server}/shelf/{share.folder}", **share.rig.settings)
     for change in (
         smb.put("new", b"x"),
         smb.store.remove(f"{smb.folder}f"),
@@ -140,18 +135,18 @@ def test_a_read_only_share_refuses_changes(share, connect):
     assert share.rig.tree(share.folder) == {"f": b"f"}
 
 
-def test_a_refused_port_is_named(connect):
+def test_a_refused_port_is_named(client):
     port = free_port()
-    refusal = failure(connect(f"smb://127.0.0.1:{port}/x/", username="a", password=WRONG).listing())
+    refusal = failure(client(f"smb://127.0.0.1:{port}/x/", username="a", password=WRONG).listing())
     assert refusal.code == "connection_failed"
     assert f"{port}/x/ refused" in refusal.message
 
 
 @pytest.mark.serial
-def test_dead_and_silent_connections_are_replaced(share, connect):
+def test_dead_and_silent_connections_are_replaced(share, client):
     with Relay(share.rig.port) as relay:
         url = f"smb://127.0.0.1:{relay.port}/files/{share.folder}"
-        smb = connect(url, **share.rig.settings)
+        smb = client(url, **share.rig.settings)
         assert smb.names() == ["f"]
         relay.cut()
         run(smb.put("g", b"g"))
@@ -169,11 +164,11 @@ def test_dead_and_silent_connections_are_replaced(share, connect):
         for thread in threads:
             thread.join(5)
             assert not thread.is_alive()
-        assert failure(connect(url, timeout=0.3, **share.rig.settings).listing()).code == "timeout"
+        assert failure(client(url, timeout=0.3, **share.rig.settings).listing()).code == "timeout"
         relay.frozen = False
         assert smb.names() == ["g"]
 
-        hasty = connect(url, timeout=2, **share.rig.settings)
+        hasty = client(url, timeout=2, **share.rig.settings)
         assert hasty.names() == ["g"]
         relay.frozen = True
         assert failure(hasty.store.stat(f"{smb.folder}g")).code == "timeout"
