@@ -5,5 +5,6 @@ ODD_NAMES = [
     *("a", "a?", "a?versionId=1", "a*", "a#b"),
     *("a b", "a%20b", "a+b", "100%", "a&b=c", "me@home", "{a,b}", "$HOME", "a;b"),
     *("it's", 'say "hi"', ".dot", " lead", "-l", "~"),
+    "cafe\u0301",  # Decomposed, which Java's URLs compose.
     "ðø©¢¾²½µ®÷¶þ~日本",
 ]
