@@ -53,6 +53,7 @@ _TOKEN_IN_URL = {
     "azure": re.compile(r"\?(?=(.*&)?sv=)(.*&)?sig="),
     **dict.fromkeys(["hdfs", "webhdfs"], re.compile(r"\?(.*&)?delegation=")),
 }
+_QUERY = re.compile(r"\?[\w.%$-]+=")
 _SURELY_HOST = re.compile(r"\.|:\d+$")
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<name>\w[\w.-]*))(?::(?P<port>\d{1,5}))?")
 
@@ -104,7 +105,9 @@ def root_length(location: str) -> int:
     found = SCHEME.match(location)
     if not found:
         return 0
-    if found[1].lower() in WEB_SCHEMES and signed_urls.is_signed(location[found.end() :]):
+    if found[1].lower() in WEB_SCHEMES and (
+        _QUERY.search(location) or signed_urls.is_signed(location[found.end() :])
+    ):
         return len(location)
     protocol = PROTOCOLS.get(found[1].lower())
     if protocol is None or protocol == "local":
@@ -226,6 +229,5 @@ def _server(scheme: str, protocol: str, rest: str) -> tuple[Address, str]:
 def _other(scheme: str, rest: str) -> tuple[Address, str]:
     if ":" in rest.partition("/")[0].rpartition("@")[0]:
         raise _bad(f"This {scheme} URL", "its password belongs in an account")
-    return Address(scheme, f"{scheme}://"), signed_urls.hide(
-        rest
-    ) if scheme in WEB_SCHEMES else rest
+    path = signed_urls.hide(rest) if scheme in WEB_SCHEMES else rest
+    return Address(scheme, f"{scheme}://"), path

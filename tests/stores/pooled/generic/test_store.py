@@ -361,6 +361,12 @@ def test_every_file_of_an_index_page_is_listed(local, site, client):
     assert client(site).names("d/") == sorted(f"d/{name}" for name in links)
 
 
+def test_a_query_is_no_pattern(local, site):
+    local.put("a.csv", b"n\n1\n")
+    assert nbfileops.read(f"{site}a.csv?code=US&year=2026")["n"].tolist() == [1]
+    assert list(nbfileops.browse(f"{site}?.csv", glob=True)["name"]) == ["a.csv"]
+
+
 def test_a_generated_file_that_claims_to_be_empty_is_read(local, site, client):
     local.put("generated")
     assert run(client(site).get("generated")) == b"generated"
