@@ -55,11 +55,12 @@ class WebSession(FsspecSession):
         folder = query.folder
         if not self.stat(folder):
             self.check_folder(folder)
-        system, url = self.locate(folder)
-        with self.timed():
-            page = system.cat_file(url).decode(errors="replace")
+        index = self._index(folder)
+        # Without a stated length, a cut page looks like one that leaves out its last tag.
+        if not index.is_closed and index.names != self._index(folder).names:
+            raise ConnectionError("the index page ended early")
         entries, failures = {}, []
-        for name in sorted(_Index(url, page).names):
+        for name in sorted(index.names):
             if not name.startswith(query.prefix):
                 continue
             path = folder + name
@@ -107,6 +108,11 @@ class WebSession(FsspecSession):
         self._skip(file, offset)
         return file
 
+    def _index(self, folder: str) -> "_Index":
+        system, url = self.locate(folder)
+        with self.timed():
+            return _Index(url, system.cat_file(url).decode(errors="replace"))
+
     def _skip(self, file: Any, count: int | None) -> int:
         """Read past that many bytes, or all."""
         done = 0
@@ -127,6 +133,7 @@ class _Index(HTMLParser):
         super().__init__()
         self._folder = folder
         self.names: set[str] = set()
+        self.is_closed = "</html>" in page.lower()
         self.feed(page)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:

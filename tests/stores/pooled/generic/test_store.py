@@ -361,6 +361,23 @@ def test_every_file_of_an_index_page_is_listed(local, site, client):
     assert client(site).names("d/") == sorted(f"d/{name}" for name in links)
 
 
+@pytest.mark.parametrize("end", [b"</html>", b""])
+def test_an_index_page_that_was_cut_is_fetched_again(local, site, monkeypatch, end):
+    local.fill("d/a", "d/b")
+    local.put("d/index.html", b'<html><a href="a">a</a><a href="b">b</a>' + end)
+    cuts, send_header = [28], Pages.send_header
+
+    def without_length(handler, name, value):
+        if (handler.path, name) != ("/d/", "Content-Length"):
+            send_header(handler, name, value)
+
+    monkeypatch.setattr(Pages, "send_header", without_length)
+    monkeypatch.setattr(
+        Pages, "copyfile", lambda _, file, out: out.write(file.read(cuts.pop() if cuts else -1))
+    )
+    assert (list(nbfileops.browse(f"{site}d/")["name"]), cuts) == (["a", "b"], [])
+
+
 def test_a_query_is_no_pattern(local, site):
     local.put("a.csv", b"n\n1\n")
     assert nbfileops.read(f"{site}a.csv?code=US&year=2026")["n"].tolist() == [1]
