@@ -80,7 +80,7 @@ def find_credentials(session: Any, login: Login) -> Any:
 
 
 def _ask_for_code(prompt: str) -> str:
-    code = ask(Question(prompt, secret=True))
+    code = ask(Question(prompt, secret=True, single_use=True))
     if not code:
         raise error("login_failed", "The AWS profile needs an MFA code. Run this in a notebook.")
     return code
