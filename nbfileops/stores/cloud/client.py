@@ -135,10 +135,8 @@ class Client:
                     break
             except FileOpsError as failure:
                 self._http = None  # The user may set the variables that the message names.
-                if (
-                    failure.code == "timeout" and request.body
-                ):  # Many uploads may share a slow link.
-                    throttle.slow_down(entered)
+                if failure.code == "timeout" and request.body:
+                    throttle.slow_down(entered)  # Many uploads may share a slow link.
                 raise
             finally:
                 throttle.leave()

@@ -147,8 +147,8 @@ class Bucket:
             return False
         try:
             reply = await self._open(S3Request("HEAD", "/"), (400, 403, 404))
-        except RefusedError as error_reply:
-            return error_reply.status != 404
+        except RefusedError as refused:
+            return refused.status != 404
         return "ETag" not in reply.headers  # It answered for the bucket.
 
     async def _follow(self, route: Route, error_reply: ErrorReply) -> bool:

@@ -5,12 +5,9 @@ from xml.etree import ElementTree
 
 from nbfileops.base.errors import FileOpsError, error
 
-THROTTLED = {
+_RETRYABLE = {
     *("SlowDown", "SlowDownRead", "SlowDownWrite", "RequestLimitExceeded", "TooManyRequests"),
     *("Throttling", "ThrottlingException", "KMS.ThrottlingException"),  # KMS's, with status 400.
-}
-_RETRYABLE = {
-    *THROTTLED,
     *("InternalError", "ServiceUnavailable", "RequestTimeout", "IncompleteBody"),
     *("OperationAborted", "ConditionalRequestConflict"),
     *("BadDigest", "XAmzContentSHA256Mismatch"),  # Damaged on the way.
