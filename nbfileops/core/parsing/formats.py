@@ -93,6 +93,9 @@ def format_of(name: str, options: ParseOptions) -> tuple[str | None, str | None]
     parser = options.parser or (_BY_EXTENSION.get(extension) if stem else None)
     if parser == "lines" and options.delimiter and not options.parser:
         parser = "csv"
+    before, _, query = name.partition("?")
+    if "=" in query and extension not in _BY_EXTENSION and compression == "none":
+        return format_of(before, options)  # A web URL, as in a.csv?year=2026.
     return parser, None if compression == "none" else compression
 
 

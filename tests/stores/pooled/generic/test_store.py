@@ -1,6 +1,7 @@
 """The adapter for fsspec protocols that have no store of their own."""
 
 import asyncio
+import gzip
 import os
 import random
 import shutil
@@ -381,6 +382,8 @@ def test_an_index_page_that_was_cut_is_fetched_again(local, site, monkeypatch, e
 def test_a_query_is_no_pattern(local, site):
     local.put("a.csv", b"n\n1\n")
     assert nbfileops.read(f"{site}a.csv?code=US&year=2026")["n"].tolist() == [1]
+    local.put("b.csv.gz", gzip.compress(b"n\n2\n"))
+    assert nbfileops.read(f"{site}b.csv.gz?v=1.2")["n"].tolist() == [2]
     assert list(nbfileops.browse(f"{site}?.csv", glob=True)["name"]) == ["a.csv"]
 
 
