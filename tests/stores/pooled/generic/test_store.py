@@ -384,7 +384,7 @@ def test_a_query_is_no_pattern(local, site):
     assert nbfileops.read(f"{site}a.csv?code=US&year=2026")["n"].tolist() == [1]
     local.put("b.csv.gz", gzip.compress(b"n\n2\n"))
     assert nbfileops.read(f"{site}b.csv.gz?v=1.2")["n"].tolist() == [2]
-    assert list(nbfileops.browse(f"{site}?.csv", glob=True)["name"]) == ["a.csv"]
+    assert list(nbfileops.browse(f"{site}?.csv")["name"]) == ["a.csv"]
 
 
 def test_a_generated_file_that_claims_to_be_empty_is_read(local, site, client):
