@@ -7,6 +7,7 @@ from typing import Any
 
 from nbfileops.api.options.definitions import Option
 from nbfileops.base.errors import error, suggestion
+from nbfileops.core.operations.verbs import SHORT_VERBS, WITHOUT_TARGET
 from nbfileops.magics import typos
 from nbfileops.magics.words import Word
 
@@ -64,7 +65,8 @@ def parse(words: list[Word], known: Mapping[str, Option], magic: str) -> Argumen
 def _has_enough(words: list[Word], magic: str) -> bool:
     if magic != "fop":
         return bool(words)
-    return len(words) > (1 if words and words[0].lead in ("delete", "rm", "mkdir") else 2)
+    verb = SHORT_VERBS.get(words[0].lead, words[0].lead) if words else ""
+    return len(words) > (1 if verb in WITHOUT_TARGET else 2)
 
 
 def _set(options: dict[str, Any], option: Option, value: Any) -> None:

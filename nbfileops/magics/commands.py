@@ -3,17 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbfileops.api.options.definitions import SWITCH, Option, Options
 from nbfileops.base.errors import error, suggestion
+from nbfileops.core.operations.verbs import SHORT_VERBS, VERBS, WITHOUT_TARGET
 from nbfileops.magics.words import Word
-
-if TYPE_CHECKING:
-    from nbfileops.core.operations.steps import Verb
-
-VERBS: "tuple[Verb, ...]" = ("copy", "move", "rename", "download", "delete", "mkdir")
-SHORT_VERBS = {"cp": "copy", "mv": "move", "rm": "delete"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +50,7 @@ def _operate(words: list[Word], options: dict[str, Any]) -> Any:
     sources = [word.as_location() for word in words[1:]]
     if not sources:
         raise error("bad_input", f"%fop {verb} needs a location. See %fop --help.")
-    has_target = len(sources) > 1 and verb not in ("delete", "mkdir")
+    has_target = len(sources) > 1 and verb not in WITHOUT_TARGET
     target = sources.pop() if has_target else None
     return operate(verb, sources, target, options)
 
@@ -66,7 +61,7 @@ _ALL = (
         "[LOCATION…]",
         "List files as a DataFrame. A folder gives one level; a pattern or -r gives files. "
         "With no location, open the panel.",
-        "nbfileops.api.commands.browse:BrowseOptions",
+        "nbfileops.api.options.browse:BrowseOptions",
         _browse,
         (
             "df = %fbrowse s3://lake/events/dt=2026-*/hour=03/*.{csv,parquet}",
@@ -80,7 +75,7 @@ _ALL = (
         "fpoll",
         "LOCATION…",
         "Wait for files, and return them as soon as they are whole.",
-        "nbfileops.api.commands.poll:PollOptions",
+        "nbfileops.api.options.poll:PollOptions",
         _calling("nbfileops:poll"),
         (
             "new = %fpoll vendor:*.csv --interval 10s --timeout 1h --checkpoint orders.ckpt",
@@ -93,7 +88,7 @@ _ALL = (
         f"{'|'.join(VERBS)} SOURCE… [TARGET]",
         "Change files, from any store to any store. The plan is made first, and each file gets "
         "a row that says what happened. A target that ends in / is a folder to put files into.",
-        "nbfileops.api.commands.operate:OperationOptions",
+        "nbfileops.api.options.operate:OperationOptions",
         _operate,
         (
             "%fop copy data/*.csv s3://lake/raw/ --if-exists update",

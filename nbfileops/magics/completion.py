@@ -13,8 +13,9 @@ from nbfileops.core import engine
 from nbfileops.core.listing.patterns import STAR, Pattern, escape
 from nbfileops.core.listing.search import search
 from nbfileops.core.listing.selection import Selection
+from nbfileops.core.operations.verbs import VERBS
 from nbfileops.core.run import Run
-from nbfileops.magics.commands import COMMANDS, VERBS, Command
+from nbfileops.magics.commands import COMMANDS, Command
 from nbfileops.stores.accounts import known_accounts
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.locations import SHORTHAND

@@ -8,7 +8,7 @@ import ipywidgets as widgets
 import pandas as pd
 from traitlets import Bunch, TraitType
 
-from nbfileops.api.commands.browse import BrowseOptions
+from nbfileops.api.options.browse import BrowseOptions
 from nbfileops.api.options.definitions import takes
 from nbfileops.api.options.typed import Typed
 from nbfileops.api.output.foreground import ask_user

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbfileops.api.commands.browse import BrowseOptions
+from nbfileops.api.options.browse import BrowseOptions
 from nbfileops.api.options.quoting import magic_line
 from nbfileops.magics.arguments import parse
 from nbfileops.magics.words import split

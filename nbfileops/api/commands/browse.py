@@ -1,6 +1,5 @@
 """`browse`, the function behind `%fbrowse`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -9,8 +8,8 @@ import pyarrow.compute as pc
 
 from nbfileops.api.frames import pass_through, to_frame
 from nbfileops.api.inputs.gather import Inputs, Locations, gather, make_resolver
-from nbfileops.api.options.common import IF_EMPTY, CommonOptions
-from nbfileops.api.options.definitions import SWITCH, choice, option, takes, text
+from nbfileops.api.options.browse import BrowseOptions
+from nbfileops.api.options.definitions import takes
 from nbfileops.api.output.foreground import conclude, execute, make_run
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.tasks import each
@@ -20,32 +19,11 @@ from nbfileops.core.listing.found import Found, sorted_by_path
 from nbfileops.core.listing.lookalikes import is_absent
 from nbfileops.core.listing.named_rows import find_named
 from nbfileops.core.listing.search import find
-from nbfileops.core.listing.selection import Wanted
 from nbfileops.core.listing.sources import Source
 from nbfileops.core.run import Run
 
 SOURCES_AT_ONCE = 32
 ORIGIN = pa.field("origin", pa.int64())
-
-
-@dataclass(frozen=True, kw_only=True)
-class BrowseOptions(CommonOptions):
-    type: Wanted | None = option(
-        choice("file", "folder", "any"),
-        "What to list. A folder gives any; a pattern, a filter or -r gives files.",
-    )
-    prefix: str | None = option(text("TEXT"), "Keep relative paths that start so, at any depth.")
-    delimiter: str | None = option(text("TEXT"), "Drop paths that hold this after the prefix.")
-    if_empty: str | None = option(
-        IF_EMPTY,
-        "No match gives no rows (the default), one blank row or an error. "
-        "With ignore, a missing file or folder gives no rows too.",
-    )
-    acl: bool = option(SWITCH, "Add the columns public and owner.")
-
-    def __post_init__(self) -> None:
-        if self.depth == 0:
-            raise error("bad_option", "--depth 0 would list nothing. One level is --depth 1.")
 
 
 @takes(BrowseOptions)

@@ -14,7 +14,7 @@ from nbfileops.api.options.operate import OperationOptions
 from nbfileops.api.output.cells import running_shell
 from nbfileops.api.output.foreground import WATCH_OUTPUT, conclude, execute, say
 from nbfileops.base.errors import FileOpsError, error
-from nbfileops.core.operations.steps import Verb
+from nbfileops.core.operations.verbs import Verb
 
 Target = str | os.PathLike[str] | None
 

@@ -23,7 +23,8 @@ from nbfileops.core.listing.sources import Row
 from nbfileops.core.operations.plan.make import make_plan
 from nbfileops.core.operations.report import Report, failure_of, outcome_of
 from nbfileops.core.operations.run.runner import Runner
-from nbfileops.core.operations.steps import OperationRequest, Plan, Policy, Verb
+from nbfileops.core.operations.steps import OperationRequest, Plan, Policy
+from nbfileops.core.operations.verbs import Verb
 from nbfileops.stores.addresses import BUCKET_SCHEMES
 from nbfileops.stores.locations import Location
 

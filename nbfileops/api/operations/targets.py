@@ -11,7 +11,7 @@ from nbfileops.api.options.typed import Typed
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.listing.sources import Row, Source
-from nbfileops.core.operations.steps import Verb
+from nbfileops.core.operations.verbs import Verb
 from nbfileops.core.run import Run
 from nbfileops.stores.accounts import ANONYMOUS
 from nbfileops.stores.addresses import SCHEME, root_length

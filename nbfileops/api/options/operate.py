@@ -15,7 +15,8 @@ from nbfileops.api.options.definitions import (
     whole_number,
 )
 from nbfileops.base.errors import error
-from nbfileops.core.operations.steps import IfExists, Verb
+from nbfileops.core.operations.steps import IfExists
+from nbfileops.core.operations.verbs import WITHOUT_TARGET, Verb
 
 _FOR_TARGETS = ("if_exists", "overwrite", "flatten", "sanitize", "target_account", "decrypt_key")
 _FOR_SOURCES = (
@@ -90,7 +91,7 @@ class OperationOptions(CommonOptions):
                 raise error("bad_option", f"mkdir takes no {flag(name)}: it selects no files.")
         if self.depth == 0 and verb not in ("copy", "download"):
             raise error("bad_option", f"--depth 0 is for copy only: {verb} would leave the files.")
-        if verb in ("delete", "mkdir"):
+        if verb in WITHOUT_TARGET:
             for name in _FOR_TARGETS:
                 if getattr(self, name):
                     raise error("bad_option", f"{verb} has no target, so it takes no {flag(name)}.")

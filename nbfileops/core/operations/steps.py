@@ -10,12 +10,12 @@ from nbfileops.core.files.decryption import Key
 from nbfileops.core.listing.selection import Selection
 from nbfileops.core.listing.sources import Row, Source
 from nbfileops.core.operations.outcome import Outcome
+from nbfileops.core.operations.verbs import WITHOUT_TARGET, Verb
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.contract import Access, Store
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import Location
 
-Verb = Literal["copy", "move", "rename", "download", "delete", "mkdir"]
 IfExists = Literal["error", "overwrite", "skip", "update"]
 
 
@@ -39,7 +39,7 @@ class Policy:
 
     @property
     def has_targets(self) -> bool:
-        return self.verb not in ("delete", "mkdir")
+        return self.verb not in WITHOUT_TARGET
 
 
 @dataclass(frozen=True, kw_only=True)

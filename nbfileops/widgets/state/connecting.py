@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from nbfileops.api.commands.browse import BrowseOptions
 from nbfileops.api.inputs.gather import make_resolver
+from nbfileops.api.options.browse import BrowseOptions
 from nbfileops.api.output.foreground import make_run
 from nbfileops.base.errors import error
 from nbfileops.core.listing.search import search

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.api.commands.browse import BrowseOptions
 from nbfileops.api.inputs.row_accounts import note_use
+from nbfileops.api.options.browse import BrowseOptions
 from nbfileops.api.output.foreground import make_run
 from nbfileops.core import results
 from nbfileops.core.listing.found import Found, sorted_by_path

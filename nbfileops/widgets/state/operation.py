@@ -7,6 +7,7 @@ import pandas as pd
 
 from nbfileops.api.background.job import Job
 from nbfileops.base.errors import FileOpsError, error
+from nbfileops.core.operations.verbs import WITHOUT_TARGET
 from nbfileops.stores.locations import Location
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.calls import Call, is_unfinished, one_name
@@ -111,7 +112,7 @@ class Operation:
     @property
     def writes(self) -> bool:
         """Whether it writes files, which may be there already."""
-        return self.action not in ("delete", "mkdir")
+        return self.action not in WITHOUT_TARGET
 
     @property
     def steps(self) -> int:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
-from nbfileops.api.commands.browse import BrowseOptions
 from nbfileops.api.inputs.gather import gather, make_resolver
+from nbfileops.api.options.browse import BrowseOptions
 from nbfileops.api.options.typed import Typed
 from nbfileops.api.output.foreground import make_run
 from nbfileops.base.errors import FileOpsError, error

@@ -1,0 +1,28 @@
+"""The options of `%fbrowse`."""
+
+from dataclasses import dataclass
+
+from nbfileops.api.options.common import IF_EMPTY, CommonOptions
+from nbfileops.api.options.definitions import SWITCH, choice, option, text
+from nbfileops.base.errors import error
+from nbfileops.core.listing.selection import Wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrowseOptions(CommonOptions):
+    type: Wanted | None = option(
+        choice("file", "folder", "any"),
+        "What to list. A folder gives any; a pattern, a filter or -r gives files.",
+    )
+    prefix: str | None = option(text("TEXT"), "Keep relative paths that start so, at any depth.")
+    delimiter: str | None = option(text("TEXT"), "Drop paths that hold this after the prefix.")
+    if_empty: str | None = option(
+        IF_EMPTY,
+        "No match gives no rows (the default), one blank row or an error. "
+        "With ignore, a missing file or folder gives no rows too.",
+    )
+    acl: bool = option(SWITCH, "Add the columns public and owner.")
+
+    def __post_init__(self) -> None:
+        if self.depth == 0:
+            raise error("bad_option", "--depth 0 would list nothing. One level is --depth 1.")
