@@ -9,19 +9,44 @@ from nbfileops.stores.registry import DRIVERS, GENERIC, store_class
 
 NOTICE = "<!-- Written by `make docs`. Edit docs/generate.py or the code that it reads. -->"
 
-TESTED_AGAINST = {
-    "local": "Linux; Windows paths by parsing only",
-    "s3": "MinIO, Garage, moto",
-    "azure": "Azurite; a stub for Data Lake and copies",
-    "gcs": "A stub of the JSON API; gcp-storage-emulator in part",
-    "sftp": "OpenSSH, asyncssh",
-    "ftp": "vsftpd, pyftpdlib",
-    "ftps": "vsftpd, pyftpdlib",
-    "smb": "Samba",
-    "hdfs": "Hadoop 2.7.4",
-    "webhdfs": "Hadoop 2.7.4",
-    "other": "`memory://`",
-}
+TESTED = [
+    ["Local disk", "Linux; Windows paths by parsing only", ""],
+    [
+        "S3",
+        "MinIO 2025-01-20, Garage 2.2, moto. Stub: region redirects, throttling, narrow rights, "
+        "requester pays, customer keys, assumed roles, directory buckets.",
+        "Amazon, R2, Ceph, B2; SSO and MFA (left to botocore)",
+    ],
+    [
+        "Azure",
+        "Azurite 3.35. Stub: Data Lake, encryption scopes, block and pending copies, throttling, "
+        "service principals.",
+        "Azure itself, `az login`, managed identities, other clouds, Fabric",
+    ],
+    [
+        "Google",
+        "A stub of the JSON API; gcp-storage-emulator for basic operations",
+        "Google itself, `gcloud` logins, the metadata server, gcsfs tokens other than key files",
+    ],
+    ["SFTP", "OpenSSH 9.2; asyncssh, also imitating quirks", "Windows servers, managed gateways"],
+    [
+        "FTP, FTPS",
+        "vsftpd 3.0; pyftpdlib, also imitating quirks, Pure-FTPd 1.0.50 and ProFTPD 1.3.8",
+        "Windows servers",
+    ],
+    [
+        "SMB",
+        "Samba 4.17: NTLM, guests, encryption, DFS, links. Windows links by parsing only.",
+        "Kerberos, Windows servers",
+    ],
+    [
+        "Hadoop",
+        "2.7.4, with one NameNode and DataNode. Stub: paged listings, gateways, a standby, "
+        "WebHDFS's TLS and tokens.",
+        "Hadoop 3, Kerberos, encryption zones, erasure coding, federation",
+    ],
+    ["Other", "`memory`, `zip`, `tar`, `http`, a small custom file system", "Third-party packages"],
+]
 ABILITIES = {
     "rename": ("Rename", "A move within the store is one step."),
     "server_copy": ("Server copy", "A copy within the store does not pass through the kernel."),
@@ -68,6 +93,8 @@ def options_page():
     parts = [
         "# Options and settings",
         NOTICE,
+        "Add options to a magic to choose its files and what happens to them:",
+        "```ipython\n%fop copy data/*.csv backup/ --newer-than 12h --if-exists update\n```",
         "Option `--if-exists` is the functions' keyword `if_exists`, and so on. Durations are "
         "seconds or `500ms`, `30s`, `5m`, `2h`, `7d`. Sizes are bytes or `10MB`, `1GiB`. A time "
         "without a zone is UTC, and an age needs a clear unit: `90min`, `12h`, `30d`, `2w`.",
@@ -97,24 +124,25 @@ def support_page():
     for protocol, driver in (DRIVERS | {"other": GENERIC}).items():
         abilities = store_class(protocol).abilities
         marks = ["yes" if getattr(abilities, name) else "" for name in ABILITIES]
-        rows.append([driver.title, *marks, TESTED_AGAINST[protocol]])
+        rows.append([driver.title, *marks])
     return [
         "# What each store can do",
         NOTICE,
-        "Every command works on every store. These abilities decide how, and how much can be "
-        "guaranteed. No store was tested against its real cloud service; each store's page says "
-        "what that leaves open.",
-        table(["Store", *(title for title, _ in ABILITIES.values()), "Tested against"], rows),
+        "Compare the stores' guarantees: a move within SFTP, for example, is one step. "
+        "Every store can be read, but "
+        "[archives and the web](other.md) cannot be changed.",
+        table(["Store", *(title for title, _ in ABILITIES.values())], rows),
         table(["Ability", "Meaning"], [list(pair) for pair in ABILITIES.values()]),
         "## What a copy keeps",
-        "A copy or move from an object store keeps the following. The row's `message` and a notice "
-        "name what its target does not get, as in `Not kept: tags, KMS key.` A dry run finds that "
-        "out for up to 200 of its files. A copy to a store without metadata says nothing, since "
-        "its source stays.",
+        "When a copy or move from an object store loses something, the row's `message` and a "
+        "notice name it: `Not kept: tags, KMS key.` A dry run checks up to 200 files. A copy to a "
+        "store without metadata names nothing, since its source stays.",
         table(["Of the source", "Is kept"], [list(pair) for pair in KEPT.items()]),
-        "Tags and ACLs that the upload or copy cannot carry are set just after the target appears, "
-        "and before the source is removed. The ACL of an S3 or Google object is neither read nor "
-        "named: the target gets its bucket's default.",
+        "Tags and ACLs may be set just after the target appears, but before the source is removed. "
+        "An S3 or Google object's ACL is lost without a notice: the target gets its bucket's "
+        "default.",
+        "## Tested against",
+        table(["Store", "Tested", "Not tested"], TESTED),
     ]
 
 
