@@ -56,6 +56,10 @@ class FileOpsError(Exception):
         """Unlike `code in (...)`, this lets mypy find a misspelt code."""
         return self.code in codes
 
+    def copy(self) -> "FileOpsError":
+        """One for each caller, and without the chain, whose frames may hold a password."""
+        return error(self.code, self.message, retryable=self.retryable)
+
     def __str__(self) -> str:
         return self.message
 

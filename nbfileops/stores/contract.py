@@ -262,14 +262,13 @@ class Store(ABC):
 
     async def remove_many(self, entries: Sequence[Entry]) -> list[Removed | FileOpsError]:
         """Remove up to `remove_batch` files, each only in that version; one outcome for each."""
+        return await asyncio.gather(*map(self.try_remove, entries))
 
-        async def outcome(entry: Entry) -> Removed | FileOpsError:
-            try:
-                return await self.remove(entry.path, expected=entry)
-            except FileOpsError as failure:
-                return failure
-
-        return await asyncio.gather(*map(outcome, entries))
+    async def try_remove(self, entry: Entry) -> Removed | FileOpsError:
+        try:
+            return await self.remove(entry.path, expected=entry)
+        except FileOpsError as failure:
+            return failure
 
     async def access(self, path: str) -> Access:
         """Who owns a file, and whether all users may read it. Needs `acl`."""
@@ -310,6 +309,9 @@ class Store(ABC):
         return error(
             "source_changed", f"{self.url(path)} has changed since it was listed. List it again."
         )
+
+    def no_space(self, path: str) -> FileOpsError:
+        return error("no_space", f"There is no room for {self.url(path)}. Free some space.")
 
     def not_empty(self, path: str) -> FileOpsError:
         return error("folder_not_empty", f"{self.url(path)} is not empty, so it was kept.")

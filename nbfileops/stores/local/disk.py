@@ -76,7 +76,7 @@ class Disk(Store):
             case errno.EACCES | errno.EPERM | errno.EROFS:
                 return error("access_denied", f"{url}: {failure.strerror}. Check its permissions.")
             case errno.ENOSPC | errno.EDQUOT | errno.EFBIG:
-                return error("no_space", f"There is no room for {url}. Free some space.")
+                return self.no_space(path)
             case errno.ENAMETOOLONG | errno.EILSEQ:
                 return error("unsafe_name", f"{url}: {failure.strerror}. Choose another name.")
         return error("store_error", f"{url}: {failure.strerror}.")

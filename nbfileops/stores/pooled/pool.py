@@ -221,7 +221,7 @@ class Pool(Generic[C]):
         if self._failure and not self._slots:
             failure, asker, until = self._failure
             if asker is ASKER.get() and time.monotonic() < until:
-                raise _copy(failure)
+                raise failure.copy()
         if len(self._idle) == len(self._slots) and not self._was_denied:
             self._pause = min(self._pause, FIRST_PAUSE)  # New work does not inherit a long pause.
         granted: asyncio.Future[Slot[C]] = asyncio.get_running_loop().create_future()
@@ -294,12 +294,12 @@ class Pool(Generic[C]):
             self._lower_cap(failure)
             return
         if isinstance(failure, FileOpsError) and not failure.retryable:
-            self._failure = _copy(failure), asker, time.monotonic() + REFUSAL_HOLDS
+            self._failure = failure.copy(), asker, time.monotonic() + REFUSAL_HOLDS
         # Another command may have somebody to ask, so it gets a try of its own.
         for waiter in [each for each in self._waiters if each.context.get(ASKER) is asker]:
             self._waiters.remove(waiter)
             waiter.slot.set_exception(
-                _copy(failure) if isinstance(failure, FileOpsError) else failure
+                failure.copy() if isinstance(failure, FileOpsError) else failure
             )
 
     def _lower_cap(self, failure: Exception) -> None:
@@ -319,8 +319,3 @@ def ends_connection(failure: FileOpsError) -> bool:
 
 def _closed() -> FileOpsError:
     return error("connection_failed", "The connection was closed. Try again.", retryable=True)
-
-
-def _copy(failure: FileOpsError) -> FileOpsError:
-    """One for each caller, and without the chain, whose frames hold the password."""
-    return error(failure.code, failure.message, retryable=failure.retryable)

@@ -32,7 +32,7 @@ class Control(ftplib.FTP):
 
     def __init__(self, host: str, port: int, timeout: float, tls: ssl.SSLContext | None) -> None:
         super().__init__(encoding="latin-1", timeout=timeout)
-        self.host, self.port, self._tls, self._timeout = host, port, tls, timeout
+        self.host, self.port, self._tls = host, port, tls
         self.features: set[str] = set()
         self.data: socket.socket | None = None
         self.sock = socket.create_connection((host, port), timeout)
@@ -116,7 +116,7 @@ class Control(ftplib.FTP):
         except ftplib.error_perm:
             _, port = ftplib.parse229(self.sendcmd("EPSV"), self.sock.getpeername())
         try:
-            self.data = socket.create_connection((self.sock.getpeername()[0], port), self._timeout)
+            self.data = socket.create_connection((self.sock.getpeername()[0], port), self.timeout)
         except OSError:
             raise error(
                 "connection_failed",
@@ -193,7 +193,7 @@ class Control(ftplib.FTP):
             try:
                 data.unwrap()
             except ssl.SSLWantWriteError:
-                if select.select([], [data], [], self._timeout)[1]:
+                if select.select([], [data], [], self.timeout)[1]:
                     continue
             except ssl.SSLWantReadError:
                 pass

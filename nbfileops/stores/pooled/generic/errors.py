@@ -51,7 +51,7 @@ def translate(store: Store, path: str, failure: Exception) -> FileOpsError:
     if number == errno.ENOTEMPTY:
         return store.not_empty(path)
     if number in (errno.ENOSPC, errno.EDQUOT):
-        return error("no_space", f"There is no room for {url}. Free some space.")
+        return store.no_space(path)
     if isinstance(failure, ConnectionError | TimeoutError) or _is_http_client(failure):
         return unreachable(url, getattr(failure, "os_error", failure), store.timeout)
     return error("store_error", f"{url}: {first_line(failure)}.")

@@ -34,8 +34,7 @@ class SftpStore(PooledStore[SftpSession]):
         return self._connections.limit * CHANNELS
 
     def connect(self) -> SftpSession:
-        ssh, client = self._connections.open()
-        return SftpSession(self, ssh, client)
+        return SftpSession(self, *self._connections.open())
 
     async def identity(self, path: str) -> str:
         folder, name = folder_of(path), path.rpartition("/")[2]
@@ -62,5 +61,5 @@ class SftpStore(PooledStore[SftpSession]):
             case Code.BAD_MESSAGE | Code.INVALID_FILENAME:
                 return error("unsafe_name", f"The server refuses the name {url}. Choose another.")
             case Code.NO_SPACE | Code.QUOTA_EXCEEDED:
-                return error("no_space", f"There is no room for {url}. Free some space.")
+                return self.no_space(path)
         return error("store_error", f"{url}: the server refused, saying only {failure.text!r}.")

@@ -111,11 +111,8 @@ class SftpReader(Reader):
         return None
 
     def _ask(self, offset: int, count: int) -> tuple[int, int, int]:
-        return (
-            self._client.send(Packet.READ, self._handle, pack(">QI", offset, count)),
-            offset,
-            count,
-        )
+        request = self._client.send(Packet.READ, self._handle, pack(">QI", offset, count))
+        return request, offset, count
 
     def _ask_ahead(self) -> None:
         while self.offset < self.end and len(self._asked) * self._block < AHEAD:

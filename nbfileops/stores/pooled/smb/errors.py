@@ -38,6 +38,7 @@ _LOGINS = {
 }
 _PLAIN = {
     **dict.fromkeys([*MISSING, IS_A_FOLDER], Store.not_found),
+    **dict.fromkeys([0xC000007F, 0xC0000044, 0xC0000802], Store.no_space),
     NOT_A_FOLDER: Store.not_a_folder,
     NOT_EMPTY: Store.not_empty,
     0xC0000035: Store.exists,
@@ -46,7 +47,6 @@ _NO_SHARE = 0xC00000CC
 _LOCKED = {SHARING_VIOLATION, 0xC0000054}
 _READ_ONLY = 0xC0000121
 _DENIED = {ACCESS_DENIED, 0xC0000061, 0xC00000A2, 0xC00000CA}
-_FULL = {0xC000007F, 0xC0000044, 0xC0000802}
 _BAD_NAMES = {NAME_INVALID, 0xC0000039, 0xC000003B, 0xC0000106}
 _OTHER_DEVICE = 0xC00000D4
 # The share, session or handle is gone, or the server takes no more connections.
@@ -76,8 +76,6 @@ def translate(store: Store, path: str, failure: Exception) -> FileOpsError:
         return error("access_denied", f"{url} is marked read-only. Clear that attribute first.")
     if status in _DENIED:
         return error("access_denied", f"Access to {url} is denied. Check the account's rights.")
-    if status in _FULL:
-        return error("no_space", f"There is no room for {url}. Free some space.")
     if status in _BAD_NAMES:
         return error("unsafe_name", f"The server does not allow the name {url}. Choose another.")
     if status == _OTHER_DEVICE:

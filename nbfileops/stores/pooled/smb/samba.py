@@ -50,7 +50,7 @@ def linked_folders(
     """Those of the `wanted` subfolders that are links, given the folder's whole listing."""
     ids = {each.name: each.file_id for each in found}
     uses = Counter(ids.values())
-    paths = [_join(folder.file_name, name) for name in wanted]
+    paths = [join(folder.file_name, name) for name in wanted]
     return {
         name
         for name, path, seen in zip(
@@ -77,7 +77,7 @@ def within_share(file: Open) -> str:
 
 def real_name(folder: Open, name: str) -> str | None:
     """The end of the path that a child has on the server's disk."""
-    return normalized(folder.tree_connect, _join(folder.file_name, name))
+    return normalized(folder.tree_connect, join(folder.file_name, name))
 
 
 def real_folder(folder: Open) -> str | None:
@@ -152,10 +152,10 @@ def _has_other_parent(seen: FolderHead, parent_id: int | None) -> bool:
 
 
 def _leads_elsewhere(tree: Any, path: str, seen: FolderHead) -> bool:
-    inside = normalized(tree, _join(path, seen.child)) if seen.child else None
+    inside = normalized(tree, join(path, seen.child)) if seen.child else None
     own = normalized(tree, path) if inside else None
     return bool(inside and own and not inside.startswith(f"{own}\\"))
 
 
-def _join(folder: str, name: str) -> str:
+def join(folder: str, name: str) -> str:
     return f"{folder}\\{name}" if folder else name

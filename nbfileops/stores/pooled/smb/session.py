@@ -253,7 +253,7 @@ class SmbSession(Session):
             if there.fd.tree_connect is not file.tree_connect:
                 raise self.store.unsupported("rename from one DFS target to another")
             folder = samba.within_share(there.fd)
-        return f"{folder}\\{name}" if folder else name
+        return samba.join(folder, name)
 
     def _why_not_renamed(self, target: str, failure: Exception) -> FileOpsError:
         """Servers say "access denied" of a target that is a folder, or is open somewhere."""
