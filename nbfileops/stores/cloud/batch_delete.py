@@ -12,7 +12,7 @@ from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.tasks import each
 from nbfileops.stores.cloud.bucket_store import BucketStore
 from nbfileops.stores.cloud.client import Reply, Request
-from nbfileops.stores.contract import Removed, Store
+from nbfileops.stores.contract import Removed
 from nbfileops.stores.entries import Entry
 
 SMALLEST_BATCH = 8  # Fewer requests are as quick side by side.
@@ -39,12 +39,9 @@ class BatchingStore(BucketStore):
                 outcomes = await self._remove_batch(entries)
             except FileOpsError as failure:
                 return [failure] * len(entries)
-
-        async def remove_alone(index: int) -> None:
-            [outcomes[index]] = await Store.remove_many(self, [entries[index]])
-
         rest = [index for index in range(len(entries)) if index not in outcomes]
-        await each(rest, remove_alone, SMALLEST_BATCH)
+        alone = await each((entries[index] for index in rest), self.try_remove, SMALLEST_BATCH)
+        outcomes.update(zip(rest, alone, strict=True))
         return [outcomes[index] for index in range(len(entries))]
 
     async def _remove_batch(self, entries: Sequence[Entry]) -> dict[int, Removed | FileOpsError]:

@@ -172,11 +172,8 @@ class BucketStore(Store):
 
     async def _probe_folder(self, folder: str) -> tuple[Entry | None, bool]:
         """The folder's own marker, and whether it holds anything else."""
-        own, marker, query = (
-            self.split(folder)[1],
-            None,
-            ListQuery(folder, recursive=self.probes_recursively),
-        )
+        own, marker = self.split(folder)[1], None
+        query = ListQuery(folder, recursive=self.probes_recursively)
         while True:  # A page may be empty where many versions were deleted.
             page = await self.list_keys(query, 2)
             entries = to_entries(page.entries)

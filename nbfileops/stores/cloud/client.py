@@ -21,7 +21,8 @@ _S3_THROTTLED = re.compile(
     rb"(SlowDown\w*|RequestLimitExceeded|TooManyRequests|(KMS\.)?Throttling\w*)</Code>",
     re.DOTALL,
 )
-_GOOGLE_THROTTLED = re.compile(rb'"reason":\s*"(userR|r)ateLimitExceeded"')
+GOOGLE_RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")
+_GOOGLE_THROTTLED = re.compile(rf'"reason":\s*"({"|".join(GOOGLE_RATE_LIMITS)})"'.encode())
 
 
 @dataclass(slots=True, repr=False)

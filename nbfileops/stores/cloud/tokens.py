@@ -36,8 +36,7 @@ class Tokens:
             self._latest = asyncio.create_task(self._outcome())
         outcome = await asyncio.shield(self._latest)
         if isinstance(outcome, FileOpsError):
-            # A new error for each caller, without the library's exception behind it.
-            raise error(outcome.code, outcome.message, retryable=outcome.retryable)
+            raise outcome.copy()
         return outcome.headers
 
     def refused(self) -> None:

@@ -9,8 +9,6 @@ from datetime import timedelta
 
 from nbfileops.base.errors import NOT_THERE, FileOpsError, error
 from nbfileops.base.paths import parent_of
-from nbfileops.stores.accounts import Account
-from nbfileops.stores.addresses import Address
 from nbfileops.stores.contract import (
     Abilities,
     Download,
@@ -63,11 +61,8 @@ class HadoopStore(Store):
         forbidden="\0:",
         concurrency=32,  # Closing a file often waits half a second for its last block.
     )
-
-    def __init__(self, address: Address, account: Account, timeout: float) -> None:
-        super().__init__(address, account, timeout)
-        self._site: Site | None = None
-        self._cluster_name = ""
+    _site: Site | None = None
+    _cluster_name = ""
 
     @abstractmethod
     async def ask_status(self, path: str) -> Status: ...

@@ -26,8 +26,8 @@ class Listed:
     entries: pa.RecordBatch
     marker: str | None  # Where the next page starts.
     # A flat account may show folder d as a flagged blob "d" and again, pages later, as "d/".
-    flagged: frozenset[str] = frozenset()
-    hierarchical: bool = False
+    flagged: frozenset[str]
+    hierarchical: bool
 
 
 def containers(xml: bytes) -> Page:

@@ -91,8 +91,7 @@ def find_login(address: Address, account: Account) -> Login:
 def _found_logins() -> Iterator[Login]:
     for protocol in ("abfs", "az", "abfss"):
         if settings := conf.get(protocol):
-            source = f"fsspec's settings for {protocol}"
-            yield _from_adlfs(settings, source)
+            yield _from_adlfs(settings, f"fsspec's settings for {protocol}")
     variable = "AZURE_STORAGE_CONNECTION_STRING"
     yield _login({"connection_string": os.environ.get(variable)}, variable)
     given = {name: os.environ.get(f"AZURE_STORAGE_{name.upper()}") for name in _VARIABLES}

@@ -7,10 +7,8 @@ from contextlib import suppress
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.stores.cloud.bucket_store import BucketStore
-from nbfileops.stores.cloud.client import Reply
+from nbfileops.stores.cloud.client import GOOGLE_RATE_LIMITS, Reply
 from nbfileops.stores.cloud.tokens import Tokens
-
-_THROTTLED = ("rateLimitExceeded", "userRateLimitExceeded")
 
 
 def failure_of(
@@ -19,7 +17,7 @@ def failure_of(
     """For any but a failed precondition, whose meaning the caller knows."""
     url, status = store.url(path), reply.status
     reason, message = _explanation(reply)
-    words = message.lower()
+    words, throttled = message.lower(), reason in GOOGLE_RATE_LIMITS
     if status == 404:
         is_bucket = "bucket does not exist" in words and "no such object" not in words
         return store.no_bucket(path) if is_bucket else store.not_found(path)
@@ -28,7 +26,7 @@ def failure_of(
     if status == 401 and tokens:
         tokens.refused()
         return error("login_failed", f"{endpoint} refused the login. Log in afresh.")
-    if status == 403 and reason not in _THROTTLED:
+    if status == 403 and not throttled:
         return error("access_denied", f"Access to {url} is denied: {message}.")
     if status == 400:
         if "md5" in words and "match" in words:
@@ -37,7 +35,7 @@ def failure_of(
             return store.no_bucket(path)
         if "object name" in words:
             return error("unsafe_name", f"Google does not take the name {url}. Choose another.")
-    retryable = reply.retryable or reason in _THROTTLED or status == 410  # 410: an upload was lost.
+    retryable = reply.retryable or throttled or status == 410  # 410: an upload was lost.
     return error("store_error", f"{url}: Google answered: {message}.", retryable=retryable)
 
 

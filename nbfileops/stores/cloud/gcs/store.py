@@ -107,7 +107,6 @@ class GcsStore(BatchingStore):
 
     async def write(self, path: str, options: WriteOptions) -> Upload:
         self.require_file_name(path)
-        self.api.object_url(path)
         return ObjectUpload(self.api, path, options)
 
     async def remove(self, path: str, *, expected: Entry | None = None) -> Removed:
@@ -131,7 +130,6 @@ class GcsStore(BatchingStore):
         return Removed(kept_version=await self._keeps_versions(path))
 
     async def put_marker(self, path: str) -> None:
-        self.api.object_url(path)
         upload = ObjectUpload(self.api, path, WriteOptions())
         await upload.finish()
         with suppress(FileExistsError):

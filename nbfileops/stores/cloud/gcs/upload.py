@@ -29,6 +29,7 @@ class ObjectUpload(PartedUpload):
     holds_last_part = True
 
     def __init__(self, api: Api, path: str, options: WriteOptions) -> None:
+        api.object_url(path)  # Refuses a name that Google cannot keep.
         if (options.size or 0) > LARGEST:
             message = f"{api.store.url(path)} would pass Google's limit of 5 TiB. Split it."
             raise error("too_large", message)

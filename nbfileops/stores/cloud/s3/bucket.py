@@ -31,7 +31,6 @@ class Body:
     """Bytes with the checksum by which the server checks them."""
 
     pieces: Sequence[bytes | memoryview]
-    size: int
     md5: str | None
     sha256: str | None
 
@@ -40,10 +39,9 @@ class Body:
         digest = sha256() if signed else md5(usedforsecurity=False)
         for piece in pieces:
             digest.update(piece)
-        size = sum(map(len, pieces))
         if signed:
-            return cls(pieces, size, None, digest.hexdigest())
-        return cls(pieces, size, b64encode(digest.digest()).decode(), None)
+            return cls(pieces, None, digest.hexdigest())
+        return cls(pieces, b64encode(digest.digest()).decode(), None)
 
 
 @dataclass(slots=True)

@@ -35,7 +35,7 @@ class Publisher:
         send = partial(self._send, request)
         if overwrite or self._obeys_on_put:
             return await self.publish("put", request.key, overwrite, send, look=False)
-        may_probe = request.body is not None and request.body.size <= LARGEST_PROBE
+        may_probe = request.body is not None and sum(map(len, request.body.pieces)) <= LARGEST_PROBE
         if may_probe and self._first_put:
             await self._first_put.wait()  # What it learns may save a request for each file.
         elif may_probe:

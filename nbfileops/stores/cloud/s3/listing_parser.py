@@ -132,6 +132,7 @@ def _keys(xml: _Xml, encoded: bool) -> pa.RecordBatch:
 
 
 def _prefixes(xml: _Xml, encoded: bool) -> pa.RecordBatch:
+    """Folders that only their contents imply."""
     closings = xml.find(b"</CommonPrefixes")
     if not len(closings):
         return NO_ENTRIES
@@ -142,11 +143,7 @@ def _prefixes(xml: _Xml, encoded: bool) -> pa.RecordBatch:
     )
     if inside.sum() < len(closings):
         raise malformed_reply()
-    return folders(_names(xml.values(*xml.spans(found[inside], b"<Prefix>")), encoded))
-
-
-def folders(paths: pa.Array) -> pa.RecordBatch:
-    """Folders that only their contents imply."""
+    paths = _names(xml.values(*xml.spans(found[inside], b"<Prefix>")), encoded)
     count = len(paths)
     nothing = pa.nulls(count, TEXT)
     sizes, kinds = pa.repeat(_ZERO, count), pa.repeat(_KINDS[1], count)

@@ -147,11 +147,8 @@ def is_same(one: Bucket, other: Bucket) -> bool:
 async def storage_headers(bucket: Bucket, kms_key: str | None = None) -> dict[str, str]:
     """What the settings ask of a new object. Without an encryption there, it gets `kms_key`."""
     given = {**bucket.settings.write_headers, **await customer_key(bucket)}
-    if kms_key and not given.keys() & {
-        ENCRYPTION,
-        KMS_KEY_ID,
-        additional_kwargs.CUSTOMER_ALGORITHM,
-    }:
+    encryptions = {ENCRYPTION, KMS_KEY_ID, additional_kwargs.CUSTOMER_ALGORITHM}
+    if kms_key and not given.keys() & encryptions:
         given[ENCRYPTION], _, given[KMS_KEY_ID] = kms_key.partition(" ")
     return given
 

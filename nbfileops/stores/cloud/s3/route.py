@@ -81,8 +81,8 @@ def find_route(
             origin=f"{parts.scheme}://{parts.netloc}",
             path=parts.path,
             host=parts.netloc.lower().removesuffix(usual_port),
-            region=signing.get("region") or client.meta.region_name,
-            service=signing.get("signing_name") or "s3",
+            region=signing.get("signingRegion") or client.meta.region_name,
+            service=signing.get("signingName") or "s3",
             client=Client(
                 url,
                 timeout,
@@ -118,11 +118,7 @@ def _intercept_request(client: Any, bucket: str) -> tuple[str, Mapping[str, str]
     def stop(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
         url = params["url"].partition("?")[0].removesuffix("/") + "/"
         schemes = context.get("endpoint_properties", {}).get("authSchemes") or [{}]
-        signing = {
-            "region": schemes[0].get("signingRegion"),
-            "signing_name": schemes[0].get("signingName"),
-        }
-        raise _InterceptedError(url, signing)
+        raise _InterceptedError(url, schemes[0])
 
     client.meta.events.register_first("before-call.s3", stop)
     try:

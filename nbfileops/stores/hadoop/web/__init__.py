@@ -136,7 +136,8 @@ class WebHdfsStore(HadoopStore):
 
     async def _check_names(self, path: str) -> None:
         """Ask for a file that is not there, and see which name the server says it lacks."""
-        said = await self._client.not_found_message(path, PROBE)
+        response = await self._client.request("GET", path, PROBE, "GETFILESTATUS", {}, accept=404)
+        said = (await response.read()).decode(errors="replace")
         if PROBE[:12] in said and PROBE not in said:
             raise error(
                 "unsafe_name",

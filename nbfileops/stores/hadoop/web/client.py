@@ -48,11 +48,6 @@ class Client:
         except ValueError:
             raise self.not_webhdfs("its reply is not JSON") from None
 
-    async def not_found_message(self, path: str, name: str) -> str:
-        """The NameNode's own words about a name that it does not have."""
-        response = await self.request("GET", path, name, "GETFILESTATUS", {}, accept=404)
-        return (await response.read()).decode(errors="replace")
-
     async def request(
         self,
         method: str,
