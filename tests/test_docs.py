@@ -21,6 +21,11 @@ def named(path):
     return str(path.relative_to(ROOT))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_generated_pages_are_current():
     for path, text in pages().items():
         assert path.read_text(encoding="utf-8") == text, "Run `make docs`."
@@ -28,8 +33,12 @@ def test_generated_pages_are_current():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / link).exists(), f"{named(page)} links to {link}"
+        for link, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text("utf-8")
+        ):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{named(page)} links to {link}"
+            assert not anchor or anchor in anchors(target), f"{named(page)}: {link}#{anchor}"
 
 
 def test_every_option_in_the_manual_exists():
