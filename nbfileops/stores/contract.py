@@ -274,6 +274,10 @@ class Store(ABC):
         """Who owns a file, and whether all users may read it. Needs `acl`."""
         raise self.unsupported("report access rights")
 
+    async def has_digest_etags(self) -> bool:
+        """Whether equal etags prove equal bytes. Other servers' may only look like digests."""
+        return False
+
     async def identity(self, path: str) -> str:
         """Text that is equal for two spellings of one place, as far as this store can tell.
 

@@ -14,6 +14,7 @@ from io import BytesIO
 from random import Random
 
 import pandas as pd
+from tenacity import Retrying, stop_after_delay, wait_fixed
 
 import nbfileops
 from tests.faults.transfers import PATIENCE, Order, Transfer
@@ -162,7 +163,11 @@ def transferring(verb, way, scene):
     transfer.set_up()
     with scene.armed():
         transfer.run()
-    transfer.check_rows(must_succeed=not scene.may_fail)
+    # SMB removes a file when its handle closes, so only once the server sees a stall end.
+    patience = 5 if scene.stalls and scene.route.url.startswith("smb") else 0
+    for attempt in Retrying(stop=stop_after_delay(patience), wait=wait_fixed(0.1), reraise=True):
+        with attempt:
+            transfer.check_rows(must_succeed=not scene.may_fail)
     transfer.check_that_update_finishes()
     transfer.clean_up()
 

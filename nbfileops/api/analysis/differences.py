@@ -19,7 +19,7 @@ def diff(frame: pd.DataFrame, other: pd.DataFrame, on: str, verify: bool) -> pd.
     if not isinstance(other, pd.DataFrame):
         raise error("bad_input", "diff takes another listing, as nbfileops.browse gives it.")
     here, there, keys = _paired(_files(frame, on), _files(other, on), on)
-    difference, compared = _compare(here, there)
+    difference, compared = _compare(here, there, verify)
     unsure = (difference == "unknown") & (compared == "size")
     if verify and unsure.any():
         equal = checksums(here[unsure]) == checksums(there[unsure])
@@ -83,7 +83,9 @@ def _respelled(names: pa.Array, others: pa.Array) -> pa.Array:
     return pc.replace_with_mask(names, lone, pa.array(spellings, TEXT))
 
 
-def _compare(here: pd.DataFrame, there: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[str]"]:
+def _compare(
+    here: pd.DataFrame, there: pd.DataFrame, verify: bool
+) -> tuple["pd.Series[str]", "pd.Series[str]"]:
     def both(name: str) -> tuple["pd.Series[str]", "pd.Series[str]"]:
         return rows.strings(here, name), rows.strings(there, name)
 
@@ -100,7 +102,7 @@ def _compare(here: pd.DataFrame, there: pd.DataFrame) -> tuple["pd.Series[str]",
         ((types[0] == "link") | (types[1] == "link") | equal_size.isna(), "unknown", "name"),
         (~equal_size, "different", "size"),
         (here["size"] == 0, "same", "size"),
-        (content_tags(here) == content_tags(there), "same", "etag"),
+        (content_tags(here, verify) == content_tags(there, verify), "same", "etag"),
         (paths[0].notna(), "unknown", "size"),
     ]
     tests, *words = zip(*rules, strict=True)

@@ -17,7 +17,7 @@ def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
     files = rows.stored_files(frame)
     sizes = rows.sizes(files).fillna(0).where(rows.strings(files, "type") != "link", 0)
     files = files[sizes.duplicated(keep=False) & (sizes > 0)]
-    keys = pd.DataFrame({"size": rows.sizes(files), "content": content_tags(files)})
+    keys = pd.DataFrame({"size": rows.sizes(files), "content": content_tags(files, verify)})
     keys["compared"] = "etag"
     # Files of one size are settled only if they all have one tag.
     tags = pd.Series(pd.factorize(keys["content"])[0], keys.index).groupby(keys["size"])

@@ -66,6 +66,15 @@ def test_verify_finds_duplicates_across_stores_and_part_sizes(local, s3):
     assert sorted(both.files.duplicates(verify=True)["name"]) == ["disk", "parts", "whole"]
 
 
+@pytest.mark.parametrize(("is_amazon", "compared"), [(True, "etag"), (False, "checksum")])
+def test_verify_trusts_only_amazons_tags(s3, monkeypatch, is_amazon, compared):
+    files = listing(s3, {"a/f": b"same", "b/f": b"same"})
+    monkeypatch.setattr("nbfileops.stores.cloud.s3.route.Route.is_aws", is_amazon)
+    assert files.files.duplicates(verify=True)["compared"].tolist() == [compared] * 2
+    differences = files[:1].files.diff(files[1:], on="name", verify=True)
+    assert table(differences, "difference", "compared") == [["a/f", "same", compared]]
+
+
 def test_a_file_is_no_duplicate_of_itself(local, s3):
     once = listing(s3, {"f": b"data"})
     respelled = once.assign(path=once["path"].str.replace("-bucket/", "-bucket@us-east-1/"))

@@ -118,7 +118,7 @@ class Google:
                     credentials.refresh(Request(session))
             except FileOpsError:
                 raise
-            except (GoogleAuthError, OSError, ValueError, KeyError) as failure:
+            except (GoogleAuthError, OSError, ValueError, KeyError, TypeError) as failure:
                 raise self._translate(failure) from None
         credentials.apply(headers)
         remember(credentials.token)
@@ -154,7 +154,8 @@ class Google:
         return credentials
 
     def _translate(self, failure: Exception) -> FileOpsError:
-        if isinstance(failure, TransportError) or getattr(failure, "retryable", False):
+        # google-auth raises TypeError for a reply that is no JSON, as one that was cut.
+        if isinstance(failure, TransportError | TypeError) or getattr(failure, "retryable", False):
             message = "Cannot reach Google's login service. Check the network."
             return error("connection_failed", message, retryable=True)
         login = self._login

@@ -162,6 +162,9 @@ class S3Store(BucketStore):
         wanted = await tags.for_copy(*source.locate(source_path), self.bucket)
         await tags.put(self._writable_bucket(path), path, wanted)
 
+    async def has_digest_etags(self) -> bool:
+        return (await self.locate("")[0].route()).is_aws
+
     async def access(self, path: str) -> Access:
         """Public is what can be read with no login, whether by an ACL or by a policy."""
         bucket, key = self.locate(path)

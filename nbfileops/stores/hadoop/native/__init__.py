@@ -200,8 +200,12 @@ class _HdfsSink(Sink):
 
     async def stop(self) -> None:
         if self._creating and self._channel:
-            await asyncio.gather(self._creating, return_exceptions=True)
+            (outcome,) = await asyncio.gather(self._creating, return_exceptions=True)
             self._channel.drop(self._handle)
+            if isinstance(outcome, TimeoutError):
+                # The library would ask again, and so create the file after its removal.
+                self._channel.close()
+                await asyncio.to_thread(self._channel.ended.wait, STARTING)
 
     async def _call(self, method: str, *arguments: Any) -> None:
         await self._store.call(self._path, method, self._handle, *arguments, channel=self._channel)

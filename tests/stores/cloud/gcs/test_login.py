@@ -16,6 +16,7 @@ from nbfileops.stores.cloud.gcs import login
 from nbfileops.stores.locations import Resolver
 from tests.rigs.gcs import key_file
 from tests.rigs.gcs_stub import OAUTH, TOKEN, GcsStub, refused
+from tests.rigs.http_stub import Answer
 from tests.stores.cloud.clouds import client_at, everything_about, failure
 
 MARKER = "a-marker-that-must-show-nowhere"
@@ -72,6 +73,13 @@ def test_a_token_that_the_store_turns_down_is_not_kept(stub, monkeypatch):
     assert failure(client.stat, "f").code == "login_failed"
     stub.fault = None
     assert (client.read("f"), len(forms(stub))) == (b"data", 2)
+
+
+@pytest.mark.parametrize("body", [b"", b'{"access_to', b"<html>A proxy's page</html>"])
+def test_a_login_reply_that_is_cut_is_worth_another_try(stub, body):
+    stub.fault = lambda call: call.path == "/token" and Answer(200, body)
+    raised = failure(at(stub, **OAUTH).stat, "f")
+    assert (raised.code, raised.retryable) == ("connection_failed", True)
 
 
 def test_a_refused_login_is_tried_once_and_never_goes_anonymous(stub, caplog):
