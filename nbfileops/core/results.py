@@ -53,6 +53,12 @@ def table(schema: pa.Schema, count: int, columns: Mapping[str, Any]) -> pa.Table
     return pa.Table.from_arrays([column(field) for field in schema], schema=schema)
 
 
+def with_columns(rows: pa.Table, schema: pa.Schema, **columns: Any) -> pa.Table:
+    """`columns` add to or replace those of the rows."""
+    own = dict(zip(rows.column_names, rows.columns, strict=True))
+    return table(schema, rows.num_rows, own | columns)
+
+
 def listing_rows(found: Found, schema: pa.Schema = LISTING, **columns: Any) -> pa.Table:
     """A row for each entry, in order. `columns` add to or replace the usual ones."""
     entries, folder = found.entries, found.folder
@@ -97,7 +103,7 @@ def last_parts(paths: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array(names, TEXT)
 
 
-def without_repeats(rows: pa.Table, keys: Sequence[str] = ("path", "account")) -> pa.Table:
+def without_repeats(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
     """The first of the rows that agree in `keys`, in their order."""
     numbered = rows.select(keys).append_column("row", pa.array(np.arange(rows.num_rows)))
     first = numbered.group_by(list(keys)).aggregate([("row", "min")])["row_min"]

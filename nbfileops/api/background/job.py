@@ -11,6 +11,7 @@ from nbfileops.api.background.work import BackgroundWork
 from nbfileops.api.operations.execution import Operation
 from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.api.output.live_view import Content, printable
+from nbfileops.api.output.progress import amount_done
 from nbfileops.base.prompts import ASKER
 from nbfileops.core.run import Progress
 
@@ -52,10 +53,7 @@ class Job(BackgroundWork):
         progress = self.progress
         if progress.total_files is None:
             return f"{progress.activity}: {counted(progress.files, 'file')}"
-        line = f"{progress.activity}: {progress.files:,} of {counted(progress.total_files, 'file')}"
-        if progress.total_bytes:
-            line += f", {readable_size(progress.bytes)} of {readable_size(progress.total_bytes)}"
-        return line
+        return f"{progress.activity}: {amount_done(progress)}"
 
     def on_end(self, callback: Callable[["Job"], object]) -> None:
         """Calls it with this job when it has ended: on the job's thread, or at once."""

@@ -36,6 +36,7 @@ class Targets:
     ) -> None:
         self._verb, self._options, self._resolver = verb, options, resolver
         self._sources = inputs.sources
+        self._first = inputs.sources[0] if inputs.sources else None
         self._locator = Locator(self._resolve, resolver)
 
     def like_pattern(self, given: object) -> tuple[str, Location | None] | None:
@@ -50,9 +51,7 @@ class Targets:
         end = text.find("/", found[-1].end()) + 1
         account = self._options.account if self._verb == "mkdir" else self._options.target_account
         folder = one_location(text[:end], self._resolver, account) if end else None
-        return text, folder and self._with_source_account(
-            folder, self._sources[0] if self._sources else None
-        )
+        return text, folder and self._with_source_account(folder, self._first)
 
     def of_command(self, given: object | None) -> Location | str | None:
         """None where each row has its own."""
@@ -65,7 +64,7 @@ class Targets:
                 )
             given = "."
         text = given.text if isinstance(given, Typed) else given
-        first = self._sources[0] if self._sources else None
+        first = self._first
         if self._verb == "rename" and first and isinstance(text, str | os.PathLike):
             name = str(os.fspath(text))
             if self._is_new_name(

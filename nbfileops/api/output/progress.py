@@ -3,10 +3,17 @@
 import time
 from typing import Any
 
-from nbfileops.api.options.quantities import counted
+from nbfileops.api.options.quantities import counted, readable_size
 from nbfileops.core.run import Progress
 
 DELAY = 0.5
+
+
+def amount_done(progress: Progress) -> str:
+    text = f"{progress.files:,} of {counted(progress.total_files or 0, 'file')}"
+    if progress.total_bytes:
+        text += f", {readable_size(progress.bytes)} of {readable_size(progress.total_bytes)}"
+    return text
 
 
 class ProgressBar:

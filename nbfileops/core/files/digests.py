@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import AsyncIterator
 
 ON_LOOP = 128 << 10  # A trip to a thread costs more than hashing this much.
 BATCH = 4 << 20
@@ -41,3 +42,10 @@ class Digest:
     def _update(self, batch: list[bytes]) -> None:
         for chunk in batch:
             self._hash.update(chunk)
+
+
+async def digest_of(chunks: AsyncIterator[bytes], algorithm: str) -> str:
+    digest = Digest(algorithm)
+    async for chunk in chunks:
+        await digest.add(chunk)
+    return await digest.hex()

@@ -66,10 +66,8 @@ async def find_files(
             *(SourceFile(at(path), failure=failure) for path, failure in found.failures),
         ):
             file.relative_path = found.relative(file.location.path)
-            file.origin, file.named = (
-                row.index if row else None,
-                not row and file.location == location,
-            )
+            file.origin = source.origin
+            file.named = not row and file.location == location
             files.append(file)
     return files, len(folders)
 

@@ -8,9 +8,10 @@ from nbfileops.base.errors import error
 from nbfileops.core import engine
 from nbfileops.core.files import only_copies
 from nbfileops.core.files.decryption import Key, decrypt, envelope_of
-from nbfileops.core.files.digests import Digest
+from nbfileops.core.files.digests import digest_of
 from nbfileops.core.files.whole_file import WholeFile
 from nbfileops.core.listing.lookalikes import explained
+from nbfileops.core.listing.lookup import stat
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import Entry
 from nbfileops.stores.locations import Location
@@ -125,13 +126,10 @@ def refuse_folder(location: Location, entry: Entry | None) -> None:
 
 async def file_entry(location: Location, run: Run) -> Entry:
     """The file behind any link, with its metadata."""
-    store = location.store
-    entry = None
-    if not location.is_folder:
-        entry = await run.retrying(lambda: store.stat(location.path, follow_links=True), store)
+    entry = None if location.is_folder else await stat(location, run, follow_links=True)
     refuse_folder(location, entry)
     if entry is None:
-        raise await explained(store.not_found(location.path), location, run)
+        raise await explained(location.store.not_found(location.path), location, run)
     return entry
 
 
@@ -139,11 +137,8 @@ async def checksum(location: Location, entry: Entry, run: Run, algorithm: str) -
     """Of that version, from its bytes."""
 
     async def attempt() -> str:
-        digest = Digest(algorithm)
         async with WholeFile(location, run, entry) as download:
-            async for chunk in download.chunks:
-                await digest.add(chunk)
-        return await digest.hex()
+            return await digest_of(download.chunks, algorithm)
 
     return await run.retrying(attempt, location.store)
 

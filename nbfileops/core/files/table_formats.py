@@ -12,6 +12,7 @@ from functools import partial
 from itertools import chain
 
 from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.paths import folder_of
 from nbfileops.base.tasks import each
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import ListQuery, Store
@@ -48,7 +49,7 @@ async def in_tables(files: Iterable[Location], run: Run) -> dict[Location, FileO
     """The error for each folder of these files that lies in a table."""
     folders: dict[Store, set[str]] = defaultdict(set)
     for file in files:
-        folders[file.store].add(file.path[: file.path.rfind("/") + 1])
+        folders[file.store].add(folder_of(file.path))
     failures = {}
     for store, paths in folders.items():
         above = {path: _with_ancestors(path) for path in paths}
@@ -61,7 +62,7 @@ async def in_tables(files: Iterable[Location], run: Run) -> dict[Location, FileO
 
 async def _logs(store: Store, roots: set[str], shared: str, run: Run) -> dict[str, str]:
     """The log folder of each root that has one. The files' paths all start with `shared`."""
-    top = shared[: shared.rfind("/") + 1]
+    top = folder_of(shared)
     unseen, paths = roots, list[str]()
     if len(roots) > MANY_FOLDERS and store.abilities.tree_listing:
         tree = ListQuery(top, recursive=True)

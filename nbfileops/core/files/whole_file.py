@@ -8,6 +8,7 @@ from typing import Any
 
 from nbfileops.base.descriptors import budget
 from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import cancel
 from nbfileops.core.files.digests import Digest
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download, Store
@@ -115,9 +116,7 @@ async def _in_ranges(location: Location, first: Download, run: Run) -> AsyncGene
             while chunks:
                 yield chunks.popleft()
     finally:
-        for task in ahead:
-            task.cancel()
-        await asyncio.gather(*ahead, return_exceptions=True)
+        await cancel(ahead)
 
 
 def _damaged(cause: str) -> FileOpsError:

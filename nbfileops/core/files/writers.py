@@ -15,6 +15,7 @@ from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.forks import in_forked_child, never_finalize
 from nbfileops.core import engine
 from nbfileops.core.files.readers import checksum, refuse_folder
+from nbfileops.core.listing.lookup import stat
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Upload, WriteOptions
 from nbfileops.stores.locations import Location
@@ -166,7 +167,7 @@ class StagedFile(_DiscardOnError, io.BufferedIOBase):
     async def _has_arrived(self) -> bool:
         location, run = self._location, self._run
         try:
-            entry = await run.retrying(lambda: location.store.stat(location.path), location.store)
+            entry = await stat(location, run)
             if entry is None or entry.size != self._size:
                 return False
             return await checksum(location, entry, run, "sha256") == self._digest.hexdigest()
@@ -210,13 +211,12 @@ class StagedText(_DiscardOnError, io.TextIOWrapper):
 
 async def check_target(location: Location, run: Run, overwrite: bool) -> None:
     """Fails before anything is computed for a file that cannot be written."""
-    store = location.store
-    if forbidden := set(location.path) & set(store.abilities.forbidden):
+    if forbidden := set(location.path) & set(location.store.abilities.forbidden):
         raise error("unsafe_name", f"A name on this store cannot hold {min(forbidden)!r}.")
+    there = None
     try:
-        there = None
         if not location.is_folder:
-            there = await run.retrying(lambda: store.stat(location.path), store)
+            there = await stat(location, run)
     except FileOpsError as failure:
         if failure.code != "access_denied":  # The account may write without being allowed to look.
             raise

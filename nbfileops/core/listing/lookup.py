@@ -87,13 +87,7 @@ async def stat(location: Location, run: Run, *, follow_links: bool = False) -> E
 
 async def children(folder: Location, run: Run, limit: int | None = None) -> list[Entry]:
     """One level, part files included."""
-    try:
-        found = await Walk(folder, replace(_EVERYTHING, limit=limit), _internal(run)).found()
-    except FileOpsError as failure:
-        if not failure.has_code(*NOT_THERE):
-            raise
-        return []
-    return found.to_entries()
+    return await Walk(folder, replace(_EVERYTHING, limit=limit), _internal(run)).entries()
 
 
 def _internal(run: Run) -> Run:

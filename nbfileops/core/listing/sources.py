@@ -48,9 +48,8 @@ class Interpretation:
 @dataclass(slots=True)
 class Source:
     location: Location  # With every character taken as it stands.
-    others: tuple[
-        Interpretation, ...
-    ] = ()  # With special characters obeyed; the usual reading first.
+    # With special characters obeyed; the usual reading first.
+    others: tuple[Interpretation, ...] = ()
     malformed: FileOpsError | None = None  # Raised unless the name exists as it stands.
     row: Row | None = None  # Set for a row of a frame and for an item of a list or Series.
     shown: str = ""  # The text, where it has special characters.

@@ -8,8 +8,9 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfileops.base.errors import FileOpsError
-from nbfileops.base.tasks import each
+from nbfileops.base.errors import NOT_THERE, FileOpsError
+from nbfileops.base.paths import folders_above
+from nbfileops.base.tasks import cancel, each
 from nbfileops.core.listing import ranges
 from nbfileops.core.listing.found import Collector, Found, OnBatch, is_sorted
 from nbfileops.core.listing.patterns import Pattern, Route, escape_regex, matching
@@ -68,6 +69,16 @@ class Walk:
             await self._find_markers()
         return self._collector.found()
 
+    async def entries(self) -> list[Entry]:
+        """For a folder that need not exist."""
+        try:
+            found = await self.found()
+        except FileOpsError as failure:
+            if not failure.has_code(*NOT_THERE):
+                raise
+            return []
+        return found.to_entries()
+
     def _enter(self, folder: str, routes: frozenset[Route]) -> None:
         for scan in scans_for(folder, routes, self._abilities, self._flat):
             heapq.heappush(self._waiting, scan)
@@ -85,9 +96,7 @@ class Walk:
                 self._tasks.remove(task)
                 task.result()
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await cancel(self._tasks)
 
     def _start_waiting(self) -> int:
         """Starts as many scans as there is room for, and says how many are running."""
@@ -247,10 +256,7 @@ class Walk:
         """On an object store a missing folder lists as empty, which is not the same thing."""
         path = self._folder.path
         narrowed = any(route[0].prefix or route[0].exact for route in self._matcher.routes)
-        if not path:
-            return
-        entry = await self._stat(path) if narrowed else None
-        if entry is None:
+        if path and not (narrowed and await self._stat(path)):
             raise self._store.not_found(path)
 
     async def _find_markers(self) -> None:
@@ -289,10 +295,6 @@ def _implied_folders(top: str, paths: pa.Array) -> list[Entry]:
     nested = paths.filter(pc.match_substring(paths, "/"))
     parts = pc.split_pattern(nested, "/", max_splits=1, reverse=True)
     parents = pc.unique(pc.list_element(parts, 0))
-    folders = {
-        folder[: at + 1]
-        for folder in (f"{parent}/" for parent in parents.to_pylist())
-        for at in range(len(top), len(folder))
-        if folder[at] == "/"
-    }
+    files = (f"{parent}/file" for parent in parents.to_pylist())
+    folders = {folder for file in files for folder in folders_above(file, top)}
     return [Entry(folder, type="folder", virtual=True) for folder in folders]

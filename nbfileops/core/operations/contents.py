@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 
 from nbfileops.core.files.decryption import Envelope, decrypt, envelope_of
-from nbfileops.core.files.digests import Digest
+from nbfileops.core.files.digests import digest_of
+from nbfileops.core.files.readers import checksum
 from nbfileops.core.files.whole_file import WholeFile
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import spares
@@ -87,22 +88,7 @@ async def same_bytes(step: Step, target: Entry, policy: Policy, run: Run) -> boo
 
     async def of_source() -> str:
         async with source_of(step, run) as source:
-            return await _digest(await delivered(step, source, envelope, policy, run), "sha256")
+            return await digest_of(await delivered(step, source, envelope, policy, run), "sha256")
 
     ours = await run.retrying(of_source, step.store)
-    return ours == await digest_of(step.destination, target, "sha256", run)
-
-
-async def digest_of(location: Location, entry: Entry, algorithm: str, run: Run) -> str:
-    async def attempt() -> str:
-        async with WholeFile(location, run, entry) as download:
-            return await _digest(download.chunks, algorithm)
-
-    return await run.retrying(attempt, location.store)
-
-
-async def _digest(chunks: AsyncIterator[bytes], algorithm: str) -> str:
-    digest = Digest(algorithm)
-    async for chunk in chunks:
-        await digest.add(chunk)
-    return await digest.hex()
+    return ours == await checksum(step.destination, target, run, "sha256")

@@ -51,12 +51,7 @@ class Report:
             name: [outcome[at] for outcome in outcomes] for at, name in enumerate(_OUTCOME_COLUMNS)
         }
         columns["verified"] = [step.verified for step in self.steps]
-        table = self._table
-        for name, values in columns.items():
-            table = table.set_column(
-                self._schema.get_field_index(name), name, pa.array(values, TEXT)
-            )
-        return table
+        return results.with_columns(self._table, self._schema, **columns)
 
 
 def _is_unseen(step: Step) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from nbfileops.base.errors import FileOpsError
 from nbfileops.core.files.decryption import Key
 from nbfileops.core.listing.selection import Selection
 from nbfileops.core.listing.sources import Row, Source
@@ -86,9 +85,8 @@ class Step(Outcome):
     access: Access | None = None
     earlier_verb: str | None = None  # A refused row keeps it, so that it is refused again.
     # For its transfer:
-    missing_attributes: Collection[str] | None = (
-        None  # The source's attributes that the target lacks, if known.
-    )
+    # The source's attributes that the target lacks, if known.
+    missing_attributes: Collection[str] | None = None
     counted: int = 0  # Bytes that the progress shows for it.
 
     @property
@@ -113,6 +111,3 @@ class Plan:
 
     def pending(self) -> list[Step]:
         return [step for step in self.steps if step.status == "planned"]
-
-    def first_failure(self) -> FileOpsError | None:
-        return next((step.failure for step in self.steps if step.failure), None)

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nbfileops.base.errors import NOT_THERE, FileOpsError
 from nbfileops.base.tasks import each
 from nbfileops.base.unicode_forms import forms
 from nbfileops.core.listing.patterns import Pattern, escape
-from nbfileops.core.listing.search import search
 from nbfileops.core.listing.selection import Selection
+from nbfileops.core.listing.walk import Walk
 from nbfileops.core.polling.versions import Mask
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import EPOCH, Entry
@@ -144,13 +143,8 @@ class DoneFiles:
 
     async def _listed(self, folder: Location, glob: str) -> list[Entry]:
         selection = Selection(markers=False, ignore_case=self._ignore_case)
-        try:
-            found = await search(folder, selection, self._run, pattern=Pattern.parse(glob))
-        except FileOpsError as failure:
-            if not failure.has_code(*NOT_THERE):
-                raise
-            return []
-        return [entry for entry in found.to_entries() if entry.type != "folder"]
+        entries = await Walk(folder, selection, self._run, Pattern.parse(glob)).entries()
+        return [entry for entry in entries if entry.type != "folder"]
 
 
 def _folders_down_to(

@@ -57,7 +57,7 @@ class Poller:
         ]
         self._rules, self._run, self._deliver, self._keep = rules, run, deliver, keep
         self.readiness = Readiness(self.scanners, rules, run, self.clock, checkpoint)
-        self._origins = pa.array([each.row and each.row.index for each in sources], pa.int64())
+        self._origins = pa.array([each.origin for each in sources], pa.int64())
         self._reported: set[tuple[str, str]] = set()
         self._undelivered = versions.KEYED.empty_table()
         self._awaited: set[str] = set()
@@ -145,10 +145,8 @@ class Poller:
         return offered
 
     def _rows(self, due: pa.Table) -> pa.Table:
-        columns = dict(zip(due.column_names, due.columns, strict=True))
-        columns["name"] = results.last_parts(due["path"])
-        columns["origin"] = self._origins.take(due["source"])
-        return results.table(ROWS, due.num_rows, {**columns, "detected": datetime.now(UTC)})
+        name, origin = results.last_parts(due["path"]), self._origins.take(due["source"])
+        return results.with_columns(due, ROWS, name=name, origin=origin, detected=datetime.now(UTC))
 
     def _report(self, failures: list[Failure]) -> None:
         """A failure that lasts gives one row, not one for each look."""
@@ -164,10 +162,8 @@ class Poller:
         now = versions.identities(rows)
         again = versions.same_version(now, versions.counterparts(now, self._undelivered))
         self._undelivered = now
-        rows = versions.where(rows, ~again)
-        columns = dict(zip(rows.column_names, rows.columns, strict=True))
-        columns |= {"status": "failed", "error": failure.code, "message": failure.message}
-        self._keep(results.table(ROWS, rows.num_rows, columns))
+        failed = {"status": "failed", "error": failure.code, "message": failure.message}
+        self._keep(results.with_columns(versions.where(rows, ~again), ROWS, **failed))
 
     def _time_out(self, cut_off: bool) -> None:
         self.timed_out = True

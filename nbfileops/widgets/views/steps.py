@@ -7,6 +7,7 @@ import pandas as pd
 
 from nbfileops.api.background.job import Job
 from nbfileops.api.options.quantities import counted, readable_size
+from nbfileops.api.output.progress import amount_done
 from nbfileops.widgets.state.calls import is_unfinished
 from nbfileops.widgets.state.operation import Operation
 from nbfileops.widgets.views.parts import cut, grid, message, meter, span
@@ -44,11 +45,8 @@ def outcome(rows: pd.DataFrame, operation: Operation) -> str:
 def progress_text(job: Job | None) -> str:
     if job is None or job.progress.total_files is None:
         return "starting…"
-    done = job.progress
-    text = f"{done.files:,} of {counted(done.total_files or 0, 'file')}"
-    if done.total_bytes:
-        text += f", {readable_size(done.bytes)} of {readable_size(done.total_bytes)}"
-    return f"{text}. {done.note}" if done.note else text
+    text, note = amount_done(job.progress), job.progress.note
+    return f"{text}. {note}" if note else text
 
 
 def progress(job: Job | None) -> str:

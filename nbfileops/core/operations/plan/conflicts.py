@@ -103,11 +103,8 @@ class Conflicts:
         conflicting = [s for s in steps if s.old and not s.is_folder and self._matters(s)]
         if conflicting and self._policy.if_exists == "update":
             progress = self._run.progress
-            progress.activity, progress.files, progress.total_files = (
-                "Comparing",
-                0,
-                len(conflicting),
-            )
+            progress.activity = "Comparing"
+            progress.files, progress.total_files = 0, len(conflicting)
         await each([s for s in conflicting if s.entry.size <= LARGE], self._decide, AT_ONCE)
         await each([s for s in conflicting if s.entry.size > LARGE], self._decide, COMPARED_AT_ONCE)
 

@@ -86,8 +86,8 @@ async def _check_targets(
     await conflicts.decide()
     collisions.guard_case_variants(case_variants)
     await _refuse_archived(steps, policy, run)
-    will_run = not request.dry_run and not (run.on_error == "stop" and plan.first_failure())
-    if policy.moves and will_run:
+    will_stop = run.on_error == "stop" and any(step.failure for step in plan.steps)
+    if policy.moves and not (request.dry_run or will_stop):
         await same_file_probe.refuse_same_files(
             [step for step in steps if step.pending], policy, run
         )

@@ -1,6 +1,7 @@
 """`--if-exists update`: tells whether a target is the same as its source, older or newer."""
 
 from nbfileops.base.errors import FileOpsError, error
+from nbfileops.core.files.readers import checksum
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import contents, spares, times
 from nbfileops.core.operations.steps import Policy, Step
@@ -85,16 +86,16 @@ async def _differs_from_tag(step: Step, old: Entry, policy: Policy, run: Run) ->
     etag = step.entry.etag or ""
     if len(etag) != 32 or contents.may_decrypt(step, policy) or not contents.is_s3(step.source):
         return False
-    return etag != await contents.digest_of(step.destination, old, "md5", run)
+    return etag != await checksum(step.destination, old, run, "md5")
 
 
 async def _same_md5(step: Step, ours: str | None, theirs: str | None, run: Run) -> bool | None:
     """None where only one is known. The local disk gives one for the asking."""
     assert step.old
     if theirs and not ours and contents.is_local(step.source):
-        ours = await contents.digest_of(step.source, step.entry, "md5", run)
+        ours = await checksum(step.source, step.entry, run, "md5")
     if ours and not theirs and contents.is_local(step.destination):
-        theirs = await contents.digest_of(step.destination, step.old, "md5", run)
+        theirs = await checksum(step.destination, step.old, run, "md5")
     return ours == theirs if ours and theirs else None
 
 

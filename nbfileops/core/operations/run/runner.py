@@ -37,9 +37,8 @@ class Runner:
         files = [step for step in pending if not step.is_folder and not step.is_instruction]
         self._start_progress(files)
         async with self._cleaning_up(plan.steps):
-            await self._displace_files(
-                [step for step in pending if step.is_folder and step.overwrite]
-            )
+            displacing = {s.target: s for s in pending if s.is_folder and s.overwrite}
+            await self._scheduler.run_all(list(displacing.values()), self._set_aside.displace, 1)
             await self._folders.keep_private(pending)
             for _, wave in groupby(sorted(files, key=attrgetter("wave")), attrgetter("wave")):
                 ready = [step for step in wave if self._is_ready(step)]
@@ -83,10 +82,6 @@ class Runner:
         if any(earlier.status not in done for earlier in step.waits_for):
             self._scheduler.fail(step, still_needed(step))
         return step.pending
-
-    async def _displace_files(self, folders: list[Step]) -> None:
-        distinct = {step.target: step for step in folders}
-        await self._scheduler.run_all(list(distinct.values()), self._set_aside.displace, 1)
 
     def _start_progress(self, files: list[Step]) -> None:
         progress = self._run.progress
