@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nbfileops.api.analysis import rows
 from nbfileops.api.options.definitions import converted, whole_number
 from nbfileops.base.errors import error, suggestion
-from nbfileops.stores.entries import TEXT, text
+from nbfileops.stores.entries import TEXT, text, with_start
 
 NONE = "(none)"
 AGES = {
@@ -73,19 +73,15 @@ def _folders(frame: pd.DataFrame, depth: int) -> pa.Array:
     paths, relative = rows.texts(frame, "path"), rows.texts(frame, "relative_path").fill_null("")
     if not len(paths):
         return paths
-    halves = pc.split_pattern(_joined("/", relative), "/", max_splits=1, reverse=True)
+    halves = pc.split_pattern(with_start(relative, "/"), "/", max_splits=1, reverse=True)
     parents = pc.list_element(halves, 0).dictionary_encode()
     cut = ["/".join(each.split("/")[1 : depth + 1]) for each in parents.dictionary.to_pylist()]
     folders = pa.array([each and f"{each}/" for each in cut], TEXT).take(parents.indices)
     root = paths[0].as_py().removesuffix(relative[0].as_py())
-    if not pc.equal(paths, _joined(root, relative)).false_count:
+    if not pc.equal(paths, with_start(relative, root)).false_count:
         return pc.if_else(pc.equal(folders, text("")), text("./"), folders)
     roots = pa.array(list(map(str.removesuffix, paths.to_pylist(), relative.to_pylist())), TEXT)
     return pc.binary_join_element_wise(roots, folders, text(""))
-
-
-def _joined(start: str, values: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(text(start), values, text(""))
 
 
 def _extensions(paths: pa.Array) -> pa.Array:

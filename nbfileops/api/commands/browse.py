@@ -40,9 +40,7 @@ def browse(*locations: Locations, **options: Any) -> pd.DataFrame:
 class _Listing:
     def __init__(self, inputs: Inputs, options: BrowseOptions, run: Run) -> None:
         self._inputs, self._options, self._run = inputs, options, run
-        self._selection = options.selection(
-            type=options.type, prefix=options.prefix, delimiter=options.delimiter, staged=True
-        )
+        self._selection = options.listing_selection()
         fields = [*results.LISTING, *(results.ACCESS if options.acl else ())]
         self._schema = pa.schema([*fields, ORIGIN] if options.pass_through else fields)
         self._arrived: list[tuple[Source, Found]] = []

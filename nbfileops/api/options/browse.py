@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nbfileops.api.options.common import IF_EMPTY, CommonOptions
 from nbfileops.api.options.definitions import SWITCH, choice, option, text
 from nbfileops.base.errors import error
-from nbfileops.core.listing.selection import Wanted
+from nbfileops.core.listing.selection import Selection, Wanted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,3 +26,8 @@ class BrowseOptions(CommonOptions):
     def __post_init__(self) -> None:
         if self.depth == 0:
             raise error("bad_option", "--depth 0 would list nothing. One level is --depth 1.")
+
+    def listing_selection(self) -> Selection:
+        return self.selection(
+            type=self.type, prefix=self.prefix, delimiter=self.delimiter, staged=True
+        )

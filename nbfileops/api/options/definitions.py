@@ -72,9 +72,9 @@ def several(kind: ValueType) -> ValueType:
     """May be repeated on a line, or be a list. Gives a tuple."""
 
     def convert(value: object) -> tuple[Any, ...]:
-        is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-        values = value if is_many and isinstance(value, Iterable) else [value]
-        return tuple(map(kind.convert, values))
+        if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+            return tuple(map(kind.convert, value))
+        return (kind.convert(value),)
 
     return replace(kind, convert=convert, repeatable=True)
 

@@ -38,9 +38,8 @@ async def complete(step: Step, policy: Policy, run: Run) -> None:
     if step.missing_attributes == () or not _matters(step, policy):
         return
     target, lost = step.destination, []
-    lacks = (
-        await _compare(step, run) if step.missing_attributes is None else step.missing_attributes
-    )
+    if (lacks := step.missing_attributes) is None:
+        lacks = await _compare(step, run)
     for name in _wanted(lacks, policy):
         if name in SEPARATE and name in target.store.keeps(step.store):
             copy = partial(target.store.copy_attribute, name, step.store, step.entry.path)

@@ -17,7 +17,7 @@ from nbfileops.core.listing.selection import Matcher, Selection
 from nbfileops.core.listing.sources import Interpretation, Source
 from nbfileops.core.polling import versions
 from nbfileops.core.run import Run
-from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_batch, to_entries
+from nbfileops.stores.entries import ENTRIES, TEXT, Entry, text, to_batch, to_entries, with_start
 from nbfileops.stores.locations import Location
 
 SEEN = pa.schema(
@@ -225,10 +225,9 @@ class Scanner:
         # Read after the listing, from which a store may have learnt what kind it is.
         abilities = folder.store.abilities
         columns = {name: entries[name] for name in (*versions.VERSION, "type", "storage_class")}
-        root = folder.store.url("")
         columns |= {
             "account": folder.account,
-            "path": pc.binary_join_element_wise(text(root), entries["path"], text("")),
+            "path": with_start(entries["path"], folder.store.url("")),
             "relative_path": pc.utf8_slice_codeunits(entries["path"], len(folder.path)),
             "source": self.number,
             "grows": not abilities.whole_files,

@@ -34,7 +34,7 @@ class Browser:
         self,
         query: Query,
         questions: Questions,
-        on_change: Callable[[], None] = lambda: None,
+        on_change: Callable[[], None],
         page_size: int = PAGE_SIZE,
     ) -> None:
         self.lock = threading.RLock()
@@ -182,17 +182,14 @@ class Browser:
                     return
                 asked.answer(asker(asked.question))
 
-    def say(self, notice: str) -> None:
-        with self._changing():
-            self.notice = notice
-
     @contextmanager
     def refusing(self) -> Iterator[None]:
         """Turns a mistake into a notice."""
         try:
             yield
         except FileOpsError as failure:
-            self.say(failure.message)
+            with self._changing():
+                self.notice = failure.message
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

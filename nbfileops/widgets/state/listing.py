@@ -52,10 +52,7 @@ class Listing(Task[Listed]):
         return self._command.progress.note
 
     def _list(self) -> Listed:
-        options = self._options
-        selection = options.selection(
-            type=options.type, prefix=options.prefix, delimiter=options.delimiter, staged=True
-        )
+        selection = self._options.listing_selection()
         search = find(self.query.source, selection, self._command, self._arrived.append)
         parts = self.wait_for(search, self._show_progress)
         self._arrived = []
@@ -65,7 +62,7 @@ class Listing(Task[Listed]):
             if place.path == folder.path:
                 raise failure
         tables = [results.listing_rows(found) for found in parts]
-        if failures and options.on_error != "discard":
+        if failures and self._options.on_error != "discard":
             relative = [place.path.removeprefix(folder.path) for place, _ in failures]
             tables.append(results.failed_rows(failures, relative_path=relative))
         table = pa.concat_tables(tables)

@@ -34,7 +34,7 @@ class Asked:
 
 
 class Questions:
-    def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, on_change: Callable[[], None]) -> None:
         self._asked: list[Asked] = []
         self._on_change = on_change
 

@@ -145,9 +145,8 @@ class Conflicts:
         above = () if top.store.abilities.object_store else folders_above(top.path)
         for path in (top.path, *above):
             try:
-                found = await stat(top.at(path), self._run) or await stat(
-                    top.at(path[:-1]), self._run
-                )
+                found = await stat(top.at(path), self._run)
+                found = found or await stat(top.at(path[:-1]), self._run)
             except FileOpsError as failure:
                 return {} if failure.code == "access_denied" else {top.path: failure}
             if found:

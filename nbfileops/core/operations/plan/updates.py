@@ -1,6 +1,6 @@
 """`--if-exists update`: tells whether a target is the same as its source, older or newer."""
 
-from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.errors import error
 from nbfileops.core.files.readers import checksum
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import contents, spares, times
@@ -53,7 +53,8 @@ async def _decide(step: Step, old: Entry, policy: Policy, run: Run) -> None:
     elif same:
         step.skip(SAME, check)
     elif lead == 1:
-        step.fail(newer(step))
+        cause = f"{step.target} differs from {step.source} and is newer."
+        step.fail(error("target_newer", f"{cause} --overwrite replaces it."))
     else:
         step.overwrite = True
 
@@ -72,13 +73,6 @@ async def has_arrived(step: Step, old: Entry, policy: Policy, run: Run) -> bool:
     if not (times.noted_time(live) or target.store.abilities.keeps_time):
         return True
     return not times.lead(live, row, (target.store, step.store))
-
-
-def newer(step: Step) -> FileOpsError:
-    return error(
-        "target_newer",
-        f"{step.target} differs from {step.source} and is newer. --overwrite replaces it.",
-    )
 
 
 async def _differs_from_tag(step: Step, old: Entry, policy: Policy, run: Run) -> bool:
