@@ -67,7 +67,12 @@ class Runner:
             await self._transfer.run(step)
 
     async def _run_wave(self, steps: Sequence[Step]) -> None:
-        action = self._run_file if self._policy.has_targets else self._removal.add
+        if self._policy.has_targets:
+            action = self._run_file
+        elif self._policy.verb == "delete":
+            action = self._removal.add
+        else:
+            raise AssertionError(f"{self._policy.verb} has no steps for files")
         await self._scheduler.run_all(steps, action, self._policy.jobs or _concurrency(steps))
         self._removal.flush()
         await self._scheduler.join()
