@@ -14,7 +14,7 @@ from urllib.parse import quote as quote_in_url
 
 import pandas as pd
 
-from nbfileops.api.options.typed import Typed
+from nbfileops.api.options.typed import TypedWord
 from nbfileops.base.errors import FileOpsError, error, suggestion
 from nbfileops.magics.scopes import NAME
 
@@ -68,7 +68,7 @@ class Word:
         pieces = [piece for piece in self.pieces if isinstance(piece, Inserted) or piece.text]
         return pieces[0] if len(pieces) == 1 and isinstance(pieces[0], Inserted) else None
 
-    def _joined(self) -> Typed:
+    def _joined(self) -> TypedWord:
         text = ""
         strings: set[int] = set()
         others: set[int] = set()
@@ -89,7 +89,7 @@ class Word:
                 value = quote_in_url(value, safe="%")  # Or its "/" would end the host.
             text += str(os.fspath(value) if isinstance(value, os.PathLike) else value)
             (strings if isinstance(value, str) else others).update(range(start, len(text)))
-        return Typed(text, frozenset(strings), frozenset(others))
+        return TypedWord(text, frozenset(strings), frozenset(others))
 
 
 def split(line: str, variables: dict[str, Any]) -> list[Word]:

@@ -10,7 +10,7 @@ from traitlets import Bunch, TraitType
 
 from nbfileops.api.options.browse import BrowseOptions
 from nbfileops.api.options.definitions import takes
-from nbfileops.api.options.typed import Typed
+from nbfileops.api.options.typed import TypedWord
 from nbfileops.api.output.foreground import ask_user
 from nbfileops.widgets.state.browser import Browser
 from nbfileops.widgets.state.query import Query
@@ -22,7 +22,7 @@ FIRST_LOOK = 1.5  # Seconds that displaying waits, so that a saved notebook show
 
 
 @takes(BrowseOptions)
-def panel(location: str | os.PathLike[str] | Typed | None = None, **options: Any) -> "Panel":
+def panel(location: str | os.PathLike[str] | TypedWord | None = None, **options: Any) -> "Panel":
     """Open a file manager on a folder or a pattern; by default, the working folder.
 
     Its `location`, `listing` and `selection` can be read and observed.

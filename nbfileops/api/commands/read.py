@@ -24,8 +24,8 @@ from nbfileops.core import engine, results
 from nbfileops.core.files.decryption import load_key
 from nbfileops.core.files.finding import SourceFile, find_files
 from nbfileops.core.files.loading import FILES_AT_ONCE, Loader, ends_read
-from nbfileops.core.files.only_copies import keeping_only_copies
 from nbfileops.core.files.readers import file_entry
+from nbfileops.core.files.spare_copies import keeping_spares
 from nbfileops.core.files.table_formats import LOG_FILES, in_tables, may_be_table_file
 from nbfileops.core.listing.lookalikes import is_absent
 from nbfileops.core.listing.sources import Source
@@ -47,7 +47,7 @@ def read(*sources: Locations, **options: Any) -> pd.DataFrame:
     if not sources:
         raise error("bad_input", "Name what to read, as in read('data/*.csv').")
     command = _ReadCommand(sources, chosen)
-    with keeping_only_copies(say) as used:
+    with keeping_spares(say) as used:
         frame = execute(command.frame(), command.run, chosen, lambda: command.outcomes("cancelled"))
         if not (chosen.rows or chosen.columns or chosen.fields or chosen.sheet):
             used.update(file.location for file in command.files if not file.failure)

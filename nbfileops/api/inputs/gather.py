@@ -15,13 +15,13 @@ from nbfileops.api.options.common import CommonOptions
 from nbfileops.api.options.definitions import DURATION, setting
 from nbfileops.api.options.quantities import counted
 from nbfileops.api.options.settings import settings
-from nbfileops.api.options.typed import Typed
+from nbfileops.api.options.typed import TypedWord
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.listing.sources import Row, Source, read_text
 from nbfileops.core.run import Run
 from nbfileops.stores.locations import NO_ACCOUNT, Location, Resolver
 
-Locations = str | os.PathLike[str] | Typed | pd.DataFrame | Iterable[str | os.PathLike[str]]
+Locations = str | os.PathLike[str] | TypedWord | pd.DataFrame | Iterable[str | os.PathLike[str]]
 
 _Given = tuple[object, str | None, Row]  # A path, its account, and the rest of its row.
 _GONE = ("moved", "deleted")
@@ -47,7 +47,7 @@ def one_location(
     value: object, resolver: Resolver, account: str | None = None, anon: bool = False
 ) -> Location:
     """A single, literal location, such as a target."""
-    if isinstance(value, Typed):
+    if isinstance(value, TypedWord):
         value = value.text
     if not isinstance(value, str | os.PathLike):
         raise error("bad_input", f"A location is text or a Path, not {_kind(value)}.")
@@ -74,8 +74,8 @@ def gather(
         return note_use(one_location(value, resolver, options.account, options.anon))
 
     for value in values:
-        if isinstance(value, str | Typed):
-            typed = value if isinstance(value, Typed) else Typed.inserted_string(value)
+        if isinstance(value, str | TypedWord):
+            typed = value if isinstance(value, TypedWord) else TypedWord.inserted_string(value)
             plain = typed.plain_positions(options.literal, glob_strings)
             longest = settings().max_pattern_length
             inputs.sources.append(read_text(typed.text, plain, resolve, longest))

@@ -7,7 +7,7 @@ from nbfileops.api.inputs.gather import Inputs, one_location
 from nbfileops.api.inputs.locator import Locator
 from nbfileops.api.inputs.row_accounts import ambiguous_account, check_account, note_use, was_used
 from nbfileops.api.options.operate import OperationOptions
-from nbfileops.api.options.typed import Typed
+from nbfileops.api.options.typed import TypedWord
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.listing.sources import Row, Source
@@ -41,7 +41,7 @@ class Targets:
 
     def like_pattern(self, given: object) -> tuple[str, Location | None] | None:
         """Text with typed wildcards, and the folder that it names if all are in that."""
-        if not isinstance(given, Typed):
+        if not isinstance(given, TypedWord):
             return None
         text, plain = given.text, given.plain_positions(self._options.literal, glob_strings=False)
         typed = "".join("_" if at in plain and c != "/" else c for at, c in enumerate(text))
@@ -63,7 +63,7 @@ class Targets:
                     "bad_input", f"{self._verb} needs a target, or a frame with a target column."
                 )
             given = "."
-        text = given.text if isinstance(given, Typed) else given
+        text = given.text if isinstance(given, TypedWord) else given
         first = self._first
         if self._verb == "rename" and first and isinstance(text, str | os.PathLike):
             name = str(os.fspath(text))

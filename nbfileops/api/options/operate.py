@@ -49,8 +49,8 @@ class OperationOptions(CommonOptions):
     glob: bool = option(SWITCH, "Read single strings as patterns too, but no list or frame.")
     if_empty: str | None = option(
         choice("error", "ignore"),
-        "Any plan without rows is an error; or a missing source and a pattern with no match "
-        "give no rows. By default only these two are errors.",
+        "By default a missing source or an unmatched pattern is an error. "
+        "ignore allows both. error also refuses any empty plan.",
     )
     allow_changed: bool = option(SWITCH, "Delete or move files that differ from their rows.")
     target_account: str | None = option(ACCOUNT, "Reach the target through this account.")

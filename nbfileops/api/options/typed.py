@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedWord:
     text: str
     from_strings: frozenset[int] = frozenset()  # Positions of what a `$name` put in.
     from_others: frozenset[int] = frozenset()  # The same for a Path, a number: never a pattern.
@@ -13,7 +13,7 @@ class Typed:
         return self.text
 
     @classmethod
-    def inserted_string(cls, text: str) -> "Typed":
+    def inserted_string(cls, text: str) -> "TypedWord":
         return cls(text, frozenset(range(len(text))))
 
     def plain_positions(self, literal: bool, glob_strings: bool) -> frozenset[int]:

@@ -14,7 +14,7 @@ from nbfileops.core.files.decryption import Key
 from nbfileops.core.files.finding import SourceFile
 from nbfileops.core.parsing import frames
 from nbfileops.core.parsing.budget import Budget
-from nbfileops.core.parsing.formats import check_known, format_of, parse
+from nbfileops.core.parsing.formats import RANDOM_ACCESS, check_known, format_of, parse
 from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.core.parsing.parsed_file import FilesFailedError, ParsedFile
 from nbfileops.core.run import Run
@@ -118,7 +118,7 @@ class Loader:
     def _takes_whole(self, location: Location, entry: Entry) -> bool:
         parser, compression = format_of(location.name, self._options)
         by_column = parser == "parquet" and self._options.columns and not compression
-        end_first = parser in ("parquet", "excel") or compression == "zip"
+        end_first = parser in RANDOM_ACCESS or compression == "zip"
         may_remove = location.store.abilities.read_may_remove
         if end_first and may_remove and entry.size <= readers.LONGEST_READ_AHEAD:
             return True  # The server may remove the file once it has sent its end.
@@ -130,7 +130,7 @@ class Loader:
         parser, compression = format_of(location.name, self._options)
         if not entry.size and not parser:
             return parsed  # Such as a marker among a frame's rows.
-        is_packed = compression or parser in ("parquet", "excel")  # It counts as it is unpacked.
+        is_packed = compression or parser in RANDOM_ACCESS  # It counts as it is unpacked.
         if self._takes_whole(location, entry) or await self._is_encrypted(location, entry, parsed):
             file = await readers.whole_file(location, entry, self._run, self._key)
             parsed.spend(-entry.size if is_packed else 0)

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from nbfileops.base.errors import error
 from nbfileops.core import engine
-from nbfileops.core.files import only_copies
+from nbfileops.core.files import spare_copies
 from nbfileops.core.files.decryption import Key, decrypt, envelope_of
 from nbfileops.core.files.digests import digest_of
 from nbfileops.core.files.whole_file import WholeFile
@@ -115,7 +115,7 @@ class RangedFile(io.RawIOBase):
                 retryable=True,
             )
         if self._whole or (download.is_gone() and length == self._entry.size):
-            await only_copies.keep(self._location, self._whole or io.BytesIO(data))
+            await spare_copies.keep(self._location, self._whole or io.BytesIO(data))
         return data
 
 
@@ -162,7 +162,7 @@ async def whole_file(location: Location, entry: Entry, run: Run, key: Key | None
             run.progress.bytes -= counted
             raise
         if download.is_gone():
-            await only_copies.keep(location, content)
+            await spare_copies.keep(location, content)
         content.seek(0)
         return content
 

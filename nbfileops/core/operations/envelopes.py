@@ -70,7 +70,7 @@ async def pair_up(plan: Plan, policy: Policy, run: Run) -> None:
     await each(suspects, join, AT_ONCE)
 
 
-def share_fate(plan: Plan, policy: Policy) -> None:
+def fail_together(plan: Plan, policy: Policy) -> None:
     """Neither of the two goes without the other."""
     for step in plan.steps:
         instruction = step.instruction
@@ -78,7 +78,7 @@ def share_fate(plan: Plan, policy: Policy) -> None:
             continue
         for one, other in ((step, instruction), (instruction, step)):
             if one.failure and other.pending:
-                other.fail(left_with(other, one))
+                other.fail(partner_failure(other, one))
             elif one.status == "skipped" and other.pending and policy.if_exists == "skip":
                 other.skip(f"It belongs with {one.source}, which was skipped.")
         if instruction.pending and policy.key and not policy.moves:
@@ -86,7 +86,7 @@ def share_fate(plan: Plan, policy: Policy) -> None:
         instruction.is_instruction = step.pending
 
 
-def left_with(step: Step, partner: Step) -> FileOpsError:
+def partner_failure(step: Step, partner: Step) -> FileOpsError:
     assert partner.failure
     return error(
         partner.failure.code, f"{step.source} stays with {partner.source.name}: {partner.failure}"

@@ -49,7 +49,7 @@ async def read(step: Step, run: Run) -> AsyncIterator[Download]:
             _note_end(step, opened[0])
 
 
-async def settle(step: Step, run: Run, *, delivered: bool) -> None:
+async def drop_or_keep(step: Step, run: Run, *, delivered: bool) -> None:
     """Drops the spare, unless it may be the only copy."""
     spare = step.spare
     if spare is None:

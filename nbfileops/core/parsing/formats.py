@@ -49,6 +49,7 @@ _BINARY_PARSERS: dict[str, Callable[[IO[bytes], ParsedFile], None]] = {
     "bytes": _read_bytes,
 }
 PARSERS = (*_TEXT_PARSERS, *_BINARY_PARSERS)
+RANDOM_ACCESS = ("parquet", "excel")  # Packed, and read by an index at the file's end.
 _BY_EXTENSION = {name: name for name in ("csv", "tsv", "json", "jsonl", "parquet", "xml")} | {
     "psv": "csv",
     "tab": "tsv",
@@ -133,9 +134,9 @@ def parse(file: IO[bytes], name: str, parsed: ParsedFile) -> None:
             parser = parser or format_of(name, parsed.options)[0]
         parsed.parser = parser
         if compression:
-            stops_early = parsed.options.rows and parser not in ("parquet", "excel", "bytes")
+            stops_early = parsed.options.rows and parser not in (*RANDOM_ACCESS, "bytes")
             file = (unpacked_stream if stops_early else unpacked_whole)(file, compression, parsed)
-            file = io.BytesIO(file.read()) if parser in ("parquet", "excel") else file
+            file = io.BytesIO(file.read()) if parser in RANDOM_ACCESS else file
         if parsed.options.encoding != ParseOptions.encoding and parser in (*_TEXT_PARSERS, "xml"):
             file = file if parsed.options.force_encoding else prefer_unicode(file, parsed)
         if parser in _TEXT_PARSERS:

@@ -17,7 +17,7 @@ from nbfileops.api.commands.read import preview as first_rows
 from nbfileops.api.options.quantities import readable_size
 from nbfileops.api.options.quoting import magic_line
 from nbfileops.base.errors import FileOpsError
-from nbfileops.core.files.only_copies import keeping_only_copies
+from nbfileops.core.files.spare_copies import keeping_spares
 from nbfileops.stores.locations import NO_ACCOUNT, Location
 from nbfileops.widgets.state.lines import naming
 from nbfileops.widgets.state.query import login
@@ -52,7 +52,7 @@ class Preview:
 def preview(file: Location, size: int) -> Preview:
     notes: list[str] = []
     try:
-        with keeping_only_copies(notes.append):
+        with keeping_spares(notes.append):
             head = _head(file, size)
     except Exception:
         if not notes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nbfileops.api.inputs.gather import gather, make_resolver
 from nbfileops.api.options.browse import BrowseOptions
-from nbfileops.api.options.typed import Typed
+from nbfileops.api.options.typed import TypedWord
 from nbfileops.api.output.foreground import make_run
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.listing.patterns import SPECIAL, escape
@@ -152,7 +152,7 @@ def _as_typed(value: object) -> object:
 def _spelled(given: object, location: Location) -> str:
     """A pattern as it would be typed, without a password."""
     text = str(given)
-    if isinstance(given, Typed):
+    if isinstance(given, TypedWord):
         text = "".join(escape(c) if at in given.from_others else c for at, c in enumerate(text))
     start = root_length(text)
     return location.store.url(text[start:]) if "@" in text[:start] else text

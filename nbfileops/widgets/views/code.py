@@ -6,16 +6,16 @@ import ipywidgets as widgets
 
 from nbfileops.widgets.state.lines import Chosen
 from nbfileops.widgets.views.parts import described, html, put, span, unsigned
-from nbfileops.widgets.views.sheet import Host, Sheet
+from nbfileops.widgets.views.sheet import Sheet, SheetOwner
 
 HINT = "Paste this into a cell. It gives the same rows as panel.selection, with no clicks."
 
 
 class CodeSheet(Sheet):
-    def __init__(self, host: Host) -> None:
-        super().__init__(host, "code", "Copy as code")
+    def __init__(self, owner: SheetOwner) -> None:
+        super().__init__(owner, "code", "Copy as code")
         self.widget.add_class("nbf-short")
-        chosen = Chosen(host.browser)
+        chosen = Chosen(owner.browser)
         put(self.note, value=span(described(chosen.totals)))
         self._text = widgets.Textarea(
             unsigned(chosen.code()),

@@ -14,7 +14,7 @@ from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.state.tasks import Task
 from nbfileops.widgets.views.parts import Control, box, button, close_all, html, message, put, span
 from nbfileops.widgets.views.secrets import password_box, url_box
-from nbfileops.widgets.views.sheet import Host, Sheet
+from nbfileops.widgets.views.sheet import Sheet, SheetOwner
 
 HINT = (
     "Fill in only what your login needs. The account lasts until the kernel ends; "
@@ -38,9 +38,9 @@ _LABELS = {
 
 
 class ConnectSheet(Sheet):
-    def __init__(self, host: Host, on_added: Callable[[str], None]) -> None:
+    def __init__(self, owner: SheetOwner, on_added: Callable[[str], None]) -> None:
         """`on_added` gets the code that adds the account again."""
-        super().__init__(host, "plug", "Connect to a store")
+        super().__init__(owner, "plug", "Connect to a store")
         self._on_added = on_added
         self._values: dict[str, Any] = {}
         self._task: Task[str] | None = None
@@ -98,12 +98,12 @@ class ConnectSheet(Sheet):
         given = {setting: value for setting, value in self._values.items() if value}
         name, url = given.pop("name", ""), given.pop("url", "")
         work = partial(connect, protocol=self._kind.value, name=name, url=url, given=given)
-        self._task = Task(work, self.host.browser.questions, self._tried)
+        self._task = Task(work, self.owner.browser.questions, self._tried)
         self._task.start()
-        self.host.redraw()
+        self.owner.redraw()
 
     def _tried(self) -> None:
         if name := self._task and self._task.result:
-            self.host.browser.go(Query.typed(f"{name}:", {}))
+            self.owner.browser.go(Query.typed(f"{name}:", {}))
             self._on_added(redact(account_code(name)))
-        self.host.redraw()
+        self.owner.redraw()

@@ -10,7 +10,6 @@ from nbfileops.api.options.quantities import counted
 from nbfileops.widgets.state.calls import is_unfinished
 from nbfileops.widgets.state.operation import Operation
 from nbfileops.widgets.views import steps
-from nbfileops.widgets.views.asking import Name, Target
 from nbfileops.widgets.views.parts import (
     Control,
     box,
@@ -24,7 +23,8 @@ from nbfileops.widgets.views.parts import (
     show,
     waiting_note,
 )
-from nbfileops.widgets.views.sheet import Host, Sheet
+from nbfileops.widgets.views.sheet import Sheet, SheetOwner
+from nbfileops.widgets.views.target_chooser import Name, Target
 from nbfileops.widgets.views.toolbar import BUTTONS
 
 POLICIES = {
@@ -40,14 +40,14 @@ _LEAVING = {
 
 
 class OperationSheet(Sheet):
-    def __init__(self, host: Host, operation: Operation) -> None:
+    def __init__(self, owner: SheetOwner, operation: Operation) -> None:
         self.operation = operation
         action = operation.action
         self._title, picture, _ = BUTTONS[action]
-        super().__init__(host, picture, self._title)
+        super().__init__(owner, picture, self._title)
         self._asking: Target | Name | None = None
         if action in ("copy", "move", "download"):
-            self._asking = Target(host, operation)
+            self._asking = Target(owner, operation)
         elif action in ("rename", "mkdir"):
             self._asking = Name(operation, self._next)
             self.widget.add_class("nbf-short")
@@ -62,7 +62,7 @@ class OperationSheet(Sheet):
         self._hint = html(kinds="nbf-grow")
         mood = "nbf-danger" if action == "delete" else "nbf-primary"
         # One button leaves at every stage, so that the keyboard has a place to stay.
-        self._leave = button("", "", host.dismiss)
+        self._leave = button("", "", owner.dismiss)
         self._buttons = {
             "back": button("Back", "", partial(self._press, operation.back), tip="Choose again"),
             "retry": button("Retry failed", "redo", partial(self._press, operation.retry)),

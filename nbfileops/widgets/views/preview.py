@@ -18,22 +18,22 @@ from nbfileops.widgets.views.parts import (
     state_note,
     waiting_note,
 )
-from nbfileops.widgets.views.sheet import Host, Sheet
+from nbfileops.widgets.views.sheet import Sheet, SheetOwner
 
 MOST_COLUMNS = 60
 LONGEST_CELL = 300
 
 
 class PreviewSheet(Sheet):
-    def __init__(self, host: Host, record: dict[str, Any]) -> None:
-        super().__init__(host, "eye", record["relative_path"])
+    def __init__(self, owner: SheetOwner, record: dict[str, Any]) -> None:
+        super().__init__(owner, "eye", record["relative_path"])
         self._size = readable_size(record["size"] or 0)
         self._body = html(waiting_note("Reading…"), "nbf-fill")
         self.content.children = (self._body,)
         self._drawn = False
-        file = host.browser.location_of(record)
+        file = owner.browser.location_of(record)
         self._task: Task[Preview] = Task(
-            lambda _: preview(file, record["size"] or 0), host.browser.questions, host.redraw
+            lambda _: preview(file, record["size"] or 0), owner.browser.questions, owner.redraw
         )
         self._task.start()
 

@@ -20,7 +20,7 @@ from nbfileops.widgets.views.parts import (
 
 
 @dataclass(frozen=True)
-class Host:
+class SheetOwner:
     """What a sheet may ask of the panel."""
 
     browser: Browser
@@ -29,10 +29,10 @@ class Host:
 
 
 class Sheet:
-    def __init__(self, host: Host, picture: str, title: str) -> None:
-        self.host = host
+    def __init__(self, owner: SheetOwner, picture: str, title: str) -> None:
+        self.owner = owner
         self.note = html(kinds="nbf-note")
-        self.closer = button("Close", "times", host.dismiss, "nbf-icon")
+        self.closer = button("Close", "times", owner.dismiss, "nbf-icon")
         heading = html(f"{icon(picture)}{cut(title)}", "nbf-title")
         self.content = box("nbf-content")
         self.widget = box(

@@ -17,7 +17,7 @@ from nbfileops.widgets.views.parts import (
     state_note,
     waiting_note,
 )
-from nbfileops.widgets.views.sheet import Host, Sheet
+from nbfileops.widgets.views.sheet import Sheet, SheetOwner
 
 CHARTS = {"folder": "By folder", "extension": "By type", "age": "By age"}
 MOST_BARS = 11
@@ -25,9 +25,9 @@ _LABELS = {"./": "(directly here)"}
 
 
 class UsageSheet(Sheet):
-    def __init__(self, host: Host) -> None:
-        browser = host.browser
-        super().__init__(host, "chart-bar", f"Usage of {browser.query.text}")
+    def __init__(self, owner: SheetOwner) -> None:
+        browser = owner.browser
+        super().__init__(owner, "chart-bar", f"Usage of {browser.query.text}")
         self._query = browser.query.having(recursive=True, type=None)
         self._body = html(kinds="nbf-fill")
         self.content.children = (self._body,)
@@ -61,7 +61,7 @@ class UsageSheet(Sheet):
                 self._totals += f", without {counted(failed, 'path')} that cannot be listed"
                 self._query = self._query.having(on_error="report")
             self._charts = _charts(listed.rows)
-        self.host.redraw()
+        self.owner.redraw()
 
 
 def _charts(rows: Rows) -> str:

@@ -21,7 +21,7 @@ from nbfileops.widgets.views.parts import box, button, close_all, html, message,
 from nbfileops.widgets.views.preview import PreviewSheet
 from nbfileops.widgets.views.question import QuestionBar
 from nbfileops.widgets.views.secrets import relay
-from nbfileops.widgets.views.sheet import CodeLine, Host, Sheet
+from nbfileops.widgets.views.sheet import CodeLine, Sheet, SheetOwner
 from nbfileops.widgets.views.table import Table
 from nbfileops.widgets.views.toolbar import Toolbar
 from nbfileops.widgets.views.usage import UsageSheet
@@ -30,7 +30,7 @@ from nbfileops.widgets.views.usage import UsageSheet
 class Window:
     def __init__(self, browser: Browser) -> None:
         self._browser = browser
-        self._host = Host(browser, self.draw, self._dismiss)
+        self._owner = SheetOwner(browser, self.draw, self._dismiss)
         self._sheet: Sheet | None = None  # The one in front.
         self._action: OperationSheet | None = None  # It may run on behind the table.
         self._operation: Operation | None = None  # The latest that was run.
@@ -116,7 +116,7 @@ class Window:
             operation = Operation(action, self._browser, self.draw, sent)
             if self._action:
                 self._action.close()
-            self._action = OperationSheet(self._host, operation)
+            self._action = OperationSheet(self._owner, operation)
             self._show_action()
 
     def _show_action(self) -> None:
@@ -124,21 +124,21 @@ class Window:
             self._open(lambda _: action)
 
     def _preview(self, record: dict[str, Any]) -> None:
-        self._open(lambda host: PreviewSheet(host, record))
+        self._open(lambda owner: PreviewSheet(owner, record))
 
     def _connect(self) -> None:
-        self._open(lambda host: ConnectSheet(host, self._added))
+        self._open(lambda owner: ConnectSheet(owner, self._added))
 
     def _added(self, code: str) -> None:
         query = self._browser.query
         self._done, self._done_at = f"{code}\n{browse_line(query)}", query
         self._dismiss()
 
-    def _open(self, make: Callable[[Host], Sheet]) -> None:
+    def _open(self, make: Callable[[SheetOwner], Sheet]) -> None:
         with self._browser.lock:
             if self._sheet:
                 return
-            sheet = self._sheet = make(self._host)
+            sheet = self._sheet = make(self._owner)
             self.draw()
             self._stage.children = (self._files, sheet.widget)
         sheet.first_control.focus()

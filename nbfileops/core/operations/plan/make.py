@@ -91,9 +91,9 @@ async def _check_targets(
         await same_file_probe.refuse_same_files(
             [step for step in steps if step.pending], policy, run
         )
-    envelopes.share_fate(plan, policy)
+    envelopes.fail_together(plan, policy)
     conflicts.follow_chains()
-    envelopes.share_fate(plan, policy)
+    envelopes.fail_together(plan, policy)
     done_files.put_last(steps)
     if request.dry_run:
         done_files.released(plan.pending(), plan.steps)

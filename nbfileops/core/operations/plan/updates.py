@@ -15,7 +15,7 @@ async def decide(step: Step, old: Entry, policy: Policy, run: Run) -> None:
     try:
         await _decide(step, old, policy, run)
     finally:
-        await spares.settle(step, run, delivered=step.arrived or step.status == "skipped")
+        await spares.drop_or_keep(step, run, delivered=step.arrived or step.status == "skipped")
 
 
 async def _decide(step: Step, old: Entry, policy: Policy, run: Run) -> None:

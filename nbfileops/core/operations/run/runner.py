@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from nbfileops.core.operations import done_files
-from nbfileops.core.operations.envelopes import left_with
+from nbfileops.core.operations.envelopes import partner_failure
 from nbfileops.core.operations.plan.conflicts import still_needed
 from nbfileops.core.operations.run.folders import Folders
 from nbfileops.core.operations.run.removal import Removal
@@ -78,7 +78,7 @@ class Runner:
         await self._scheduler.join()
         for step in steps:
             if step.failure and step.instruction and step.instruction.pending:
-                step.instruction.fail(left_with(step.instruction, step))
+                step.instruction.fail(partner_failure(step.instruction, step))
 
     def _is_ready(self, step: Step) -> bool:
         if self._scheduler.stopping:

@@ -12,7 +12,7 @@ from nbfileops.core.files.decryption import Envelope
 from nbfileops.core.files.whole_file import memory_needed
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import attributes, contents, spares
-from nbfileops.core.operations.envelopes import left_with
+from nbfileops.core.operations.envelopes import partner_failure
 from nbfileops.core.operations.plan.conflicts import EXISTS, full_folder
 from nbfileops.core.operations.run import lost_replies
 from nbfileops.core.operations.run.removal import Removal
@@ -201,7 +201,7 @@ class Transfer:
             if not self._policy.key:
                 await self.run(instruction)
         except FileOpsError as failure:
-            raise left_with(step, instruction.fail(failure)) from None
+            raise partner_failure(step, instruction.fail(failure)) from None
         return instruction
 
     def _count(self, step: Step, done: int) -> None:
@@ -236,7 +236,7 @@ class Transfer:
         if step.old and step.old.type == "folder" and not step.arrived:
             self._scheduler.start_protected(self._put_folder_back(step))
         if step.spare:
-            settling = spares.settle(step, self._run, delivered=step.arrived)
+            settling = spares.drop_or_keep(step, self._run, delivered=step.arrived)
             try:
                 await asyncio.shield(self._scheduler.start_protected(settling))
             except FileOpsError:

@@ -1,4 +1,4 @@
-"""Keeps the bytes of a file that its server removed on sending it, until a read has used them."""
+"""Keeps a spare copy of a file that its server removed on sending it, until a read has used it."""
 
 import asyncio
 import os
@@ -11,11 +11,11 @@ from typing import IO
 
 from nbfileops.stores.locations import Location
 
-_kept: ContextVar[dict[Location, str] | None] = ContextVar("only_copies", default=None)
+_kept: ContextVar[dict[Location, str] | None] = ContextVar("spare_copies", default=None)
 
 
 @contextmanager
-def keeping_only_copies(say: Callable[[str], object]) -> Iterator[set[Location]]:
+def keeping_spares(say: Callable[[str], object]) -> Iterator[set[Location]]:
     """The block adds the files that it has used in full. `say` is told where the others are."""
     kept, used = dict[Location, str](), set[Location]()
     before = _kept.set(kept)
@@ -31,7 +31,7 @@ def keeping_only_copies(say: Callable[[str], object]) -> Iterator[set[Location]]
 
 
 async def keep(location: Location, content: IO[bytes]) -> None:
-    """Outside `keeping_only_copies` it does nothing."""
+    """Outside `keeping_spares` it does nothing."""
     if (kept := _kept.get()) is None:
         return
 

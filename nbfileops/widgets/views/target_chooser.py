@@ -9,19 +9,19 @@ from nbfileops.widgets.state.query import Query
 from nbfileops.widgets.views.footer import Footer
 from nbfileops.widgets.views.navigation import Breadcrumbs, LocationBar
 from nbfileops.widgets.views.parts import box, cut, message, on_enter, text_box
-from nbfileops.widgets.views.sheet import Host
+from nbfileops.widgets.views.sheet import SheetOwner
 from nbfileops.widgets.views.table import Table
 
 
 class Target:
     """A second, smaller browser, to choose the folder."""
 
-    def __init__(self, host: Host, operation: Operation) -> None:
+    def __init__(self, owner: SheetOwner, operation: Operation) -> None:
         self._operation = operation
         is_download = operation.action == "download"
         start = Query.typed("./", {}) if is_download else Query.at(operation.chosen.folder)
-        browser = self.browser = Browser(start, host.browser.questions, host.redraw, page_size=10)
-        browser.lock = host.browser.lock  # They are drawn together.
+        browser = self.browser = Browser(start, owner.browser.questions, owner.redraw, page_size=10)
+        browser.lock = owner.browser.lock  # They are drawn together.
         self._views: list[Any] = [
             LocationBar(browser),
             Breadcrumbs(browser),
