@@ -135,12 +135,12 @@ def test_a_silent_server_does_not_hide_the_files_of_another(silent_port, local):
 
 @pytest.mark.serial
 def test_a_look_goes_on_past_the_timeout_while_data_arrives(local, monkeypatch):
-    from nbfileops.stores.local.listing import Sheet
+    from nbfileops.stores.local.listing import FolderScan
 
-    fill = Sheet.fill
+    fill = FolderScan.fill
     local.fill(*(f"{number}/a" for number in range(20)))
     monkeypatch.setattr("nbfileops.stores.local.listing.PAGE", 1)
-    monkeypatch.setattr(Sheet, "fill", lambda sheet: time.sleep(0.1) or fill(sheet))
+    monkeypatch.setattr(FolderScan, "fill", lambda scan: time.sleep(0.1) or fill(scan))
     assert len(look(local.url, recursive=True, timeout=0.01)) == 20
 
 
