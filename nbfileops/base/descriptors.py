@@ -7,7 +7,7 @@ import time
 from functools import cache
 from weakref import WeakKeyDictionary
 
-from nbfileops.base.limiter import Limiter
+from nbfileops.base.semaphore import WeightedSemaphore
 
 SHARES = 5  # Four are in `Budget`. The last is for the pools' few connections, and for the user.
 RECOUNT = 1.0  # Seconds for which a count of the free descriptors is trusted.
@@ -18,9 +18,9 @@ class Budget:
     """Work takes its shares in the order writes, reads, requests, so that it cannot deadlock."""
 
     def __init__(self) -> None:
-        self.writes = Limiter(1)  # Files that are being written.
-        self.reads = Limiter(1)  # Files, or ranges of them, that are being read.
-        self.requests = Limiter(1)  # HTTP requests that wait for their reply.
+        self.writes = WeightedSemaphore(1)  # Files that are being written.
+        self.reads = WeightedSemaphore(1)  # Files, or ranges of them, that are being read.
+        self.requests = WeightedSemaphore(1)  # HTTP requests that wait for their reply.
         # Since when each has been unused, the oldest first.
         self._idle: WeakKeyDictionary[asyncio.Transport, float] = WeakKeyDictionary()
         self._share, self._counted = 1, -RECOUNT

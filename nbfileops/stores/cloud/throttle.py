@@ -5,7 +5,7 @@ import math
 import random
 import time
 
-from nbfileops.base.limiter import Limiter
+from nbfileops.base.semaphore import WeightedSemaphore
 
 SHORTEST_PAUSE = 0.05
 LONGEST_PAUSE = 30.0  # That a server may ask for.
@@ -21,7 +21,7 @@ class Throttle:
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
-        self._slots = Limiter(math.inf)
+        self._slots = WeightedSemaphore(math.inf)
         self._pause = self._paused_until = self._slowed_at = 0.0
         self._refusing_since: float | None = None
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from nbfileops.base.descriptors import budget
 from nbfileops.base.errors import FileOpsError, error
-from nbfileops.base.limiter import Limiter
+from nbfileops.base.semaphore import WeightedSemaphore
 from nbfileops.core.files.decryption import Envelope
 from nbfileops.core.files.whole_file import memory_needed
 from nbfileops.core.listing.lookup import stat
@@ -32,7 +32,7 @@ GONE = "The source was gone once it had been read: its server or another program
 class Transfer:
     def __init__(self, policy: Policy, scheduler: Scheduler, removal: Removal, run: Run) -> None:
         self._policy, self._scheduler, self._removal, self._run = policy, scheduler, removal, run
-        self._memory = Limiter(MEMORY)
+        self._memory = WeightedSemaphore(MEMORY)
 
     async def run(self, step: Step) -> None:
         """Stage, verify, claim, publish, remove. A source goes only after its copy has arrived."""

@@ -4,25 +4,25 @@ import asyncio
 
 import pytest
 
-from nbfileops.base.limiter import Limiter
+from nbfileops.base.semaphore import WeightedSemaphore
 from nbfileops.core import engine
 
 
-async def queued(limiter, *amounts):
-    tasks = [asyncio.create_task(limiter.acquire(amount)) for amount in amounts]
+async def queued(semaphore, *amounts):
+    tasks = [asyncio.create_task(semaphore.acquire(amount)) for amount in amounts]
     await asyncio.sleep(0)
     return tasks
 
 
 def test_small_amounts_do_not_pass_one_that_is_above_the_capacity():
     async def play():
-        limiter = Limiter(3)
-        first, large, small = await queued(limiter, 1, 5, 1)
+        semaphore = WeightedSemaphore(3)
+        first, large, small = await queued(semaphore, 1, 5, 1)
         assert (first.done(), large.done(), small.done()) == (True, False, False)
-        limiter.release()
+        semaphore.release()
         await large
-        assert (limiter.used, small.done()) == (5, False)
-        limiter.release(5)
+        assert (semaphore.used, small.done()) == (5, False)
+        semaphore.release(5)
         await small
 
     engine.run(play())
@@ -31,12 +31,12 @@ def test_small_amounts_do_not_pass_one_that_is_above_the_capacity():
 @pytest.mark.parametrize("had_its_turn", [False, True])
 def test_a_cancelled_waiter_holds_nothing_and_holds_nobody_up(had_its_turn):
     async def play():
-        limiter = Limiter(2)
-        _, cancelled, last = await queued(limiter, 1, 2, 1)
+        semaphore = WeightedSemaphore(2)
+        _, cancelled, last = await queued(semaphore, 1, 2, 1)
         if had_its_turn:
-            limiter.release()
+            semaphore.release()
         cancelled.cancel()
         await last
-        return limiter.used
+        return semaphore.used
 
     assert engine.run(play()) == (1 if had_its_turn else 2)

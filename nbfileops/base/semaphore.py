@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 
 
-class Limiter:
+class WeightedSemaphore:
     """First come, first served, so that small amounts cannot starve a large one.
 
     An amount above the capacity is granted when nothing else is held. `async with` takes 1.
