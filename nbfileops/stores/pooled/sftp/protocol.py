@@ -146,7 +146,11 @@ class SftpClient:
         self._last = 0
         self._arrived: dict[int, bytes] = {}
         self._unwanted: set[int] = set()
-        self.flush()
+        try:
+            self.flush()
+        except (OSError, EOFError):
+            if not channel.recv_ready():  # Else what it sent before hanging up tells the cause.
+                raise
         greeting = self._packet()
         if greeting[0] != Packet.VERSION:
             raise ValueError("it does not speak SFTP")

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import time
 
+import paramiko
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from tests.rigs.base import SERVERS, free_port
 from tests.rigs.sftp import PASSWORD, make_key
-from tests.stores.pooled.support import Answers, Relay, failure, run, told
+from tests.stores.pooled.support import Answers, Relay, failure, run, told, wait_until
 
 MARKER = "marker-s3cret-9d2"
 
@@ -334,6 +335,21 @@ def test_a_server_that_cannot_be_used_says_why(openssh, client, line, cause, cur
     server.stop()
     assert (fault.code, cure in fault.message) == ("connection_failed", True), fault.message
     assert cause in fault.message
+
+
+def test_text_from_a_server_that_hung_up_at_once_is_still_read(openssh, client, monkeypatch):
+    start = paramiko.Channel.invoke_subsystem
+
+    def start_slowly(channel, name):
+        start(channel, name)
+        wait_until(lambda: channel.closed)
+
+    monkeypatch.setattr(paramiko.Channel, "invoke_subsystem", start_slowly)
+    port = free_port()
+    server = openssh.rig.serve(port, "ForceCommand echo welcome")
+    fault = failure(client(on_port(openssh, port), key_file=openssh.rig.key_file).listing())
+    server.stop()
+    assert "it sent text in place" in fault.message
 
 
 @pytest.mark.parametrize(("start", "end"), [(b"", b"\r\n"), (b"\xef\xbb\xbf", b"\n")])
