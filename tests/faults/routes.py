@@ -4,6 +4,7 @@ import re
 import sys
 from copy import copy
 from functools import cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import nbfileops
@@ -65,6 +66,7 @@ class Route:
         self.proxy.close()
         if self._server:
             self._server.stop()
+            print(self._server.log.read_text(errors="replace")[-5_000:])  # Shown after a failure.
 
     def _forward_redirects(self):
         @cache
@@ -91,7 +93,8 @@ class Route:
             lines = [f"pasv_min_port={first}", f"pasv_max_port={last}"]
             self._server = rig.serve(port, f"listen_address={FTP_HOST}", *lines)
         else:
-            command = [sys.executable, "-P", "-m", "pyftpdlib", "-w", "-d", rig.disk]
+            script = Path(__file__).with_name("pyftpdlib_server.py")
+            command = [sys.executable, "-P", script, "-w", "-d", rig.disk]
             command += ["-i", FTP_HOST, "-p", port, "-r", f"{first}-{last}"]
             command += ["-u", "tester", "-P", PASSWORD]
             if tls:
