@@ -7,9 +7,9 @@ that source.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
-from itertools import compress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import compress, product
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import parent_of
@@ -155,6 +155,29 @@ async def same_folders(there: Location, others: list[Location], run: Run) -> lis
     return [here for here, sight in (await _probe(there, others, run)).items() if sight is True]
 
 
+async def shared_folder(
+    these: set[Location], those: set[Location], run: Run
+) -> tuple[Location, Location] | None:
+    """One of these and one of those that are the same folder.
+
+    The first probes all have one name, so the work grows with the folders, not with their pairs.
+    """
+    is_swapped = any(folder.store.abilities.direct_writes for folder in these)
+    written, asked = (those, these) if is_swapped else (these, those)
+    may_hide = any(folder.store.abilities.direct_writes for folder in asked)
+    name = probe_folder("") if may_hide else staged_path("")
+    async with AsyncExitStack() as stack:
+        probes = (_written(folder.child(name), run) for folder in written)
+        await each(probes, stack.enter_async_context, AT_ONCE)
+        sights = await each(asked, lambda folder: _shows(folder.child(name), run), AT_ONCE)
+    showing = [folder for folder, sight in zip(asked, sights, strict=True) if sight is True]
+    for pair in product(written, showing):
+        there, here = reversed(pair) if is_swapped else pair
+        if await same_folders(there, [here], run):
+            return there, here
+    return None
+
+
 async def _probe(there: Location, others: list[Location], run: Run) -> Sights:
     # A server that needs direct uploads may refuse, hide or deliver a part file, but not a folder.
     if not there.store.abilities.direct_writes:
@@ -169,7 +192,24 @@ async def _probe(there: Location, others: list[Location], run: Run) -> Sights:
 
 
 async def _showing_probe(probe: Location, others: list[Location], run: Run) -> Sights:
-    store, name = probe.store, probe.path.removeprefix(parent_of(probe.path))
+    name = probe.path.removeprefix(parent_of(probe.path))
+    async with _written(probe, run):
+        return {folder: await _shows(folder.child(name), run) for folder in others}
+
+
+async def _shows(probe: Location, run: Run) -> bool | FileOpsError:
+    try:
+        return await stat(probe, run) is not None
+    except FileOpsError as failure:
+        # The key is missing and the login may not list, or it lies outside the login's scope.
+        if unseen.is_hidden(probe.store, failure):
+            return failure
+        raise
+
+
+@asynccontextmanager
+async def _written(probe: Location, run: Run) -> AsyncIterator[None]:
+    store = probe.store
     delete = store.remove_folder if probe.is_folder else store.remove
 
     async def write() -> None:
@@ -184,15 +224,6 @@ async def _showing_probe(probe: Location, others: list[Location], run: Run) -> S
             await run.abort_write(upload.abort, probe)
             raise
 
-    async def shows_in(folder: Location) -> bool | FileOpsError:
-        try:
-            return await stat(folder.child(name), run) is not None
-        except FileOpsError as failure:
-            # The key is missing and the login may not list, or it lies outside the login's scope.
-            if unseen.is_hidden(folder.store, failure):
-                return failure
-            raise
-
     async def remove() -> None:
         await asyncio.gather(writing, return_exceptions=True)
         try:
@@ -205,7 +236,7 @@ async def _showing_probe(probe: Location, others: list[Location], run: Run) -> S
     writing = asyncio.create_task(run.retrying(write, store))
     try:
         await asyncio.shield(writing)
-        return {folder: await shows_in(folder) for folder in others}
+        yield
     finally:
         removing = asyncio.create_task(remove())
         try:

@@ -19,7 +19,12 @@ from nbfileops.core.listing.selection import Matcher, Selection, last_parts
 from nbfileops.core.listing.walk import Walk
 from nbfileops.core.operations.compare.names import in_one_piece
 from nbfileops.core.operations.plan.identities import Identities
-from nbfileops.core.operations.plan.same_file_probe import AT_ONCE, MOST_OTHERS, same_folders
+from nbfileops.core.operations.plan.same_file_probe import (
+    AT_ONCE,
+    MOST_OTHERS,
+    same_folders,
+    shared_folder,
+)
 from nbfileops.core.operations.sync.extras import may_hold
 from nbfileops.core.operations.sync.request import SyncRequest
 from nbfileops.core.operations.sync.trees import Tree
@@ -113,32 +118,31 @@ async def _unfiltered(source: Tree, extra: list[Entry], top: Location, run: Run)
 async def _refuse_shared_folders(source: Tree, extra: list[Entry], top: Location, run: Run) -> None:
     """A mount, or a link that the server follows, can put any folder of the source in the target.
 
-    Its files then have one name and size in both. Two protocols may give them different times.
+    Its files then have one name and size in both. Their times may differ with the protocol.
     """
-
-    def second(entry: Entry) -> int | None:
-        return int(entry.modified.timestamp()) if entry.modified else None
-
-    async def refuse_if_one(pair: tuple[Location, Location]) -> None:
-        if await same_folders(pair[0], [pair[1]], run):
-            cure = "Choose folders that lie apart, or --exclude it."
-            raise error("inside_source", f"{pair[0]} and {pair[1]} are one folder. {cure}")
-
-    alike: dict[tuple[str, int, object], list[str]] = defaultdict(list)
+    alike: dict[tuple[str, int], list[str]] = defaultdict(list)
     for entry in _named_alike(source, extra):
-        alike[name_of(entry.path), entry.size, "any time"].append(entry.path)
-        alike[name_of(entry.path), entry.size, second(entry)].append(entry.path)
-    pairs = {}
+        alike[name_of(entry.path), entry.size].append(entry.path)
+    pairs: dict[tuple[str, str], tuple[str, str]] = {}
+    crowds: set[tuple[str, int]] = set()
+    in_target: set[str] = set()
     for entry in extra:
-        others = alike.get((name_of(entry.path), entry.size, "any time"), [])
+        others = alike.get(looks := (name_of(entry.path), entry.size), [])
         if len(others) > MOST_OTHERS:
-            others = alike.get((name_of(entry.path), entry.size, second(entry)), [])
-        for other in others if len(others) <= MOST_OTHERS else ():
+            crowds.add(looks)
+            in_target.add(entry.path)
+            continue
+        for other in others:
             # One probe does for all of a folder that was renamed.
             tail = len(commonprefix([entry.path[::-1], other[::-1]]))
-            folders = top.at(folder_of(entry.path)), source.top.at(folder_of(other))
-            pairs[entry.path[:-tail], other[:-tail]] = folders
-    await each(pairs.values(), refuse_if_one, AT_ONCE)
+            pairs[entry.path[:-tail], other[:-tail]] = entry.path, other
+    in_target.update(path for path, _ in pairs.values())
+    in_source = {path for _, path in pairs.values()}.union(*(alike[looks] for looks in crowds))
+    these = {top.at(folder_of(path)) for path in in_target}
+    those = {source.top.at(folder_of(path)) for path in in_source}
+    if pair := await shared_folder(these, those, run):
+        cure = "Choose folders that lie apart, or --exclude it."
+        raise error("inside_source", f"{pair[0]} and {pair[1]} are one folder. {cure}")
 
 
 def named_like(tree: Tree, parts: list[Found]) -> list[Entry]:
@@ -146,17 +150,17 @@ def named_like(tree: Tree, parts: list[Found]) -> list[Entry]:
     if not (parts and len(tree.names)):
         return []
     files = pa.concat_tables(part.entries for part in parts)
-    names = last_parts(pa.chunked_array([tree.names]))
-    return to_entries(files.filter(pc.is_in(last_parts(files["path"]), names)))
+    return _with_name_in(files, last_parts(pa.chunked_array([tree.names])))
 
 
 def _named_alike(tree: Tree, entries: list[Entry]) -> list[Entry]:
     """The tree's files that have the name of one of the entries, in whichever folder."""
-    if not entries:
-        return []
     names = pa.array({name_of(entry.path) for entry in entries}, TEXT)
-    alike = pc.is_in(last_parts(pa.chunked_array([tree.names])), names)
-    return to_entries(tree.files.filter(as_mask(alike)))
+    return _with_name_in(tree.files, names) if entries else []
+
+
+def _with_name_in(files: pa.Table, names: pa.Array | pa.ChunkedArray) -> list[Entry]:
+    return to_entries(files.filter(pc.is_in(last_parts(files["path"]), names)))
 
 
 async def _found_in_source(

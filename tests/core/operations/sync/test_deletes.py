@@ -153,13 +153,15 @@ def test_an_extra_that_only_looks_like_a_file_of_the_source_is_deleted(rigs, rou
 
 
 @pytest.mark.rigs("openssh")
-@pytest.mark.parametrize("hours", [0, 3])
+@pytest.mark.parametrize("copies", [0, 5])
 @pytest.mark.parametrize("options", [{}, {"exclude": "sub"}, {"include": ["a", "mount/**"]}])
 @pytest.mark.parametrize("namesakes", [[], ["s/mount/d/"]])
 def test_a_folder_of_the_source_that_is_mounted_in_the_target_is_not_emptied(
-    place, options, hours, namesakes
+    place, options, copies, namesakes
 ):
-    fill(place, "s/a", "s/sub/d/b", "t/a", *namesakes)
+    fill(place, "s/a", "t/a", *namesakes)
+    for folder in ("s/sub/d", "t/old", *(f"s/{n}" for n in range(copies))):
+        put(place, f"{folder}/b", b"alike")
     disk = place.rig.disk / place.folder
     os.symlink("../s/sub", disk / "t/mount")
 
@@ -172,7 +174,7 @@ def test_a_folder_of_the_source_that_is_mounted_in_the_target_is_not_emptied(
             Entry(f"{entry.path}/", type="folder") if entry.type == "link" else entry
             for entry in to_entries(found.entries)
         ]
-        shift = timedelta(hours=hours)  # As on a server that lists local times.
+        shift = timedelta(hours=3)  # As on a server that lists local times.
         entries = [replace(e, modified=e.modified and e.modified + shift) for e in entries]
         return replace(found, entries=to_batch(entries))
 
@@ -180,6 +182,7 @@ def test_a_folder_of_the_source_that_is_mounted_in_the_target_is_not_emptied(
     with wrapped(as_a_mount, place), refused("inside_source", match=one_folder):
         nbfileops.sync(disk / "s", f"{place.url}t/", delete=True, yes=True, **options)
     assert (disk / "s/sub/d/b").exists()
+    assert not [*disk.rglob("*nbfileops*")]
 
 
 def test_what_the_filters_leave_out_does_not_count_as_rows(rigs, monkeypatch):
