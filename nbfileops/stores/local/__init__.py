@@ -12,7 +12,7 @@ from typing import IO
 import pyarrow as pa
 
 from nbfileops.base.descriptors import budget
-from nbfileops.base.errors import FileOpsError
+from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.forks import cached_property
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Abilities, ListQuery, Page, Removed, Upload, WriteOptions
@@ -23,6 +23,7 @@ from nbfileops.stores.local.listing import FolderScan
 from nbfileops.stores.local.locks import FileLock
 from nbfileops.stores.local.open_version import OpenVersion
 from nbfileops.stores.local.upload import LocalUpload
+from nbfileops.stores.local.writers import Writers
 
 LOCK_WAIT = 5.0  # Seconds. A lock that lasts longer is another program's, such as HDF5's.
 WINDOWS_FORBIDDEN = '<>:"\\|?*' + "".join(map(chr, range(32)))
@@ -49,6 +50,10 @@ class LocalStore(Disk):
     def _claims(self) -> dict[int, FileLock]:
         """By the identity of the claimed entry."""
         return {}
+
+    @cached_property
+    def _writers(self) -> Writers:
+        return Writers()
 
     async def list_page(self, query: ListQuery) -> Page:
         """The token is the next scan, which runs while this one's files are looked at."""
@@ -109,7 +114,10 @@ class LocalStore(Disk):
     async def _under_lock(
         self, path: str, expected: Entry | None, change: Callable[[], None] | None
     ) -> FileLock:
-        """Locks that version of a file and changes it. Without a change, it stays locked."""
+        """Locks that version of a file and changes it. Without a change, it stays locked.
+
+        That is for a move by copy, which would lose whatever a writer still adds.
+        """
         claimed = self._claims.pop(id(expected), None)
         lock, waited = claimed or FileLock(), 0.0
 
@@ -125,6 +133,11 @@ class LocalStore(Disk):
                 self.check_version(path, self.look(path, False), expected)
                 if change:
                     change()
+                elif writer := self._writers.of(self.url(path)):
+                    if waited < LOCK_WAIT:
+                        return False
+                    cause = f"{self.url(path)} is still open for writing, in process {writer}."
+                    raise error("file_in_use", f"{cause} Move it once it is closed, or copy it.")
                 keep = change is None
             finally:
                 if not keep:

@@ -55,6 +55,8 @@ class Transfer:
                 step.arrive("none" if is_unverified(step, upload, sent) else verified)
 
         async with AsyncExitStack() as claim:
+            if step.arrived and source.abilities.claims and contents.is_local(step.source):
+                await self._claim_equal(step, claim)
             await self._until_arrived(step, attempt)
             await unseen.confirm_apart(step, self._run)
             await self._complete(step)
@@ -63,6 +65,14 @@ class Transfer:
                 await (self._removal.remove([step]) if instruction else self._removal.add(step))
             if instruction and step.status == "moved":
                 await self._removal.remove([instruction])
+
+    async def _claim_equal(self, step: Step, claim: AsyncExitStack) -> None:
+        """A source that equals its target may still be being written."""
+        try:
+            await claim.enter_async_context(step.store.claim(step.entry))
+        except FileOpsError as failure:
+            if failure.code == "file_in_use":  # The removal reports any other cause.
+                raise
 
     async def _until_arrived(self, step: Step, attempt: Callable[[], Awaitable[None]]) -> None:
         """Retries, but never what may have worked. Raises unless it has arrived or is skipped."""

@@ -140,6 +140,35 @@ def test_a_file_that_another_kind_of_program_keeps_locked_is_moved(local, monkey
     assert local.files() == {"b.h5": b"a.h5"}
 
 
+@pytest.mark.rigs("minio")
+@pytest.mark.parametrize("target_is_equal", [False, True])
+def test_a_file_that_is_still_open_for_writing_is_kept(place, local, monkeypatch, target_is_equal):
+    monkeypatch.setattr("nbfileops.stores.local.LOCK_WAIT", 0.05)
+    move(local.put("earlier"), place.url)
+    before = {"earlier": b"earlier"} | ({"a": b"1\n"} if target_is_equal else {})
+    for name, data in before.items():
+        place.put(name, data)
+    script = "exec 3>a; echo 1 >&3; echo paused; read _; echo 2 >&3"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", script], cwd=local.url, **pipes) as writer:
+        writer.stdout.readline()
+        rows = move(local.url + "a", place.url, if_exists="update", on_error="report")
+        assert (statuses(rows), place.files()) == ({"a": "file_in_use"}, before)
+        assert f"process {writer.pid}" in rows["message"][0]
+    move(local.url + "a", place.url, if_exists="overwrite")
+    assert (local.files(), place.files()["a"]) == ({}, b"1\n2\n")
+
+
+@pytest.mark.rigs("minio")
+def test_only_a_writer_of_that_very_file_holds_up_only_a_move_by_copy(place, local, monkeypatch):
+    monkeypatch.setattr("nbfileops.stores.local.LOCK_WAIT", 0.05)
+    with open(local.put("a")), open(local.put("d/a", b""), "ab", buffering=0) as written:
+        move(local.url + "a", place.url)
+        move(local.url + "d/a", local.url + "b")
+        written.write(b"late")
+    assert (local.files(), place.files()) == ({"b": b"late"}, {"a": b"a"})
+
+
 def test_a_reader_is_not_waited_for(local, monkeypatch):
     monkeypatch.setattr("nbfileops.stores.local.LOCK_WAIT", float("inf"))
     with open(local.put("a.h5")) as held:
