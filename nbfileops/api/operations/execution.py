@@ -30,6 +30,7 @@ from nbfileops.core.operations.confirmed import Confirmed
 from nbfileops.core.operations.plan.make import make_plan
 from nbfileops.core.operations.report import Report, stop_at_failure
 from nbfileops.core.operations.run.runner import Runner
+from nbfileops.core.operations.run.settling import let_times_settle
 from nbfileops.core.operations.steps import OperationRequest, Policy, Step, with_begun
 from nbfileops.core.operations.verbs import Verb
 from nbfileops.core.run import Run
@@ -150,6 +151,8 @@ class Operation(Stoppable):
             cause = f"This would delete {planned}{for_good}."
             raise error("needs_confirmation", f"{cause} Add --yes (yes=True) to go ahead.")
         runner = self._begin(Runner(policy, self.run))
+        if policy.if_exists == "update" and policy.trust == "times":
+            await let_times_settle(plan.steps, plan.batches)
         await runner.run_plan(plan, cluster.carry if cluster else None)
         await note_target_etags(plan.steps, self.run)
         stop_at_failure(with_begun(plan.steps, plan.batches), self.run, "")

@@ -9,6 +9,8 @@ from nbfileops.stores.entries import EPOCH, Entry
 
 MTIME = "mtime"  # As rclone writes it: seconds on S3, RFC 3339 elsewhere.
 COPY_OF = "copyof"  # The source's etag, on a copy from one object store to another.
+# Reproducible builds and packages give all their files one time, in 1970, 1980, 1985 or 2000.
+FIRST_TRUE_TIME = datetime(2000, 1, 3, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
 

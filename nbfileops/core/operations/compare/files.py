@@ -75,6 +75,8 @@ def _by_notes(source: File, target: File) -> Verdict:
         return Verdict.SAME_VERSION
     if theirs and source.location.store.abilities.object_store:
         return Verdict.UNKNOWN
+    if (kept := times.kept_time(source.entry)) and kept < times.FIRST_TRUE_TIME:
+        return Verdict.UNKNOWN
     is_kept = times.has_time_of(target.entry, source.entry, target.location.store)
     return Verdict.SAME_TIME if is_kept else Verdict.UNKNOWN
 

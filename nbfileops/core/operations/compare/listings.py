@@ -13,6 +13,7 @@ from nbfileops.base.columns import Mask, as_mask
 from nbfileops.core.operations.compare import on_disk
 from nbfileops.core.operations.compare.on_disk import SMALL, UNKNOWN_TIME, SmallMd5s, is_disk
 from nbfileops.core.operations.compare.verdicts import Trust, Verdict, Verdicts, are_open
+from nbfileops.core.operations.times import FIRST_TRUE_TIME
 from nbfileops.stores.archive.store import ArchiveStore
 from nbfileops.stores.contract import Store
 from nbfileops.stores.entries import TEXT, text, with_start
@@ -131,6 +132,7 @@ class Pairs:
     def _by_times(self, history: History) -> None:
         source, target, wanted = self.source, self.target, self._open()
         in_order = self._written_after_last_change(history) & ~self._changed_on_disk(history)
+        in_order &= ~source.has_time | (source.times >= micros(FIRST_TRUE_TIME.timestamp()))
         self.verdicts[wanted & ~in_order] = Verdict.SUSPECT
         # An object store lists the time of the upload, not the time that was kept.
         if target.store.abilities.keeps_time and not target.store.abilities.metadata:

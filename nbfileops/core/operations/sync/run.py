@@ -4,13 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.listing.lookup import look_up_all
-from nbfileops.core.operations import backlog
 from nbfileops.core.operations.compare.listings import is_archive, micros
 from nbfileops.core.operations.run.runner import Executor, Runner
+from nbfileops.core.operations.run.settling import let_times_settle
 from nbfileops.core.operations.steps import Batch, Plan, Policy, Step
 from nbfileops.core.operations.sync.extras import confirm_absent
 from nbfileops.core.operations.sync.history import HistoryFile
@@ -18,11 +17,11 @@ from nbfileops.core.operations.sync.plan import fail_unsaved
 from nbfileops.core.operations.sync.request import SyncPlan, SyncRequest
 from nbfileops.core.operations.sync.trees import Tree
 from nbfileops.core.run import Run
+from nbfileops.stores.contract import TICK
 from nbfileops.stores.entries import Entry
 
 Executors = Callable[[Policy, Plan], Awaitable[Executor | None]]
 
-TICK = 0.02  # Seconds by which a file's time may lag the clock.
 HELD = "It was kept, as another row failed. Only a sync without failures deletes."
 
 
@@ -45,7 +44,8 @@ class SyncRunner:
         plan, policy = self._plan, self._request.operation.policy
         self._executors = executors
         await self._history.add([(s, s.old) for s in plan.copies if s.old and s.verdict.is_same])
-        synced_at = await self._let_times_settle() or began
+        has_waited = await let_times_settle(plan.copies, plan.batches)
+        synced_at = micros(time.time()) if has_waited else began
         waits = bool(plan.obstacles)
         later = [s for s in plan.copies if waits and (s.target_is_free or s.is_done_file)]
         await self._copy(set(plan.copies).difference(later), policy, plan.batches)
@@ -92,30 +92,6 @@ class SyncRunner:
 
     def _has_failed(self) -> bool:
         return any(step.failure for step in self._plan.steps)
-
-    async def _let_times_settle(self) -> int | None:
-        """Waits out the second in which a source was last changed, where times are that coarse.
-
-        Else an edit later in that second would leave the file with the time that its copy has.
-        """
-        source, target = self._request.source.store, self._request.target.store
-        times = [s.entry.modified for s in self._plan.copies if s.pending and not s.is_folder]
-        if not times or (source.abilities.metadata and target.abilities.metadata):
-            return None
-        step = max(
-            source.abilities.time_step,
-            0 if target.abilities.metadata else target.abilities.time_step,
-        )
-        now = time.time()
-        since = datetime.fromtimestamp(now - 2 * step, UTC)
-        times += backlog.times_since(self._plan.batches, since)
-        # A listing may give finer times than its store's step, which then counts from them.
-        seconds = (each.timestamp() for each in times if each)
-        ends = (max(at // step * step + step, at + source.abilities.time_step) for at in seconds)
-        # The source's clock may be a little ahead of ours.
-        fresh = max((end for end in ends if end <= now + 2 * step), default=now)
-        await asyncio.sleep(max(fresh - now, 0) + TICK)
-        return micros(time.time())
 
     async def _note_copies_without_times(self, copied_at: int) -> None:
         """Where no time or note can tell a copy, the history has to."""

@@ -119,6 +119,29 @@ def test_an_edit_right_after_a_sync_is_found_although_times_are_whole_seconds(ri
     assert target.files() == {"f": b"six"}
 
 
+@routes("openssh>local local>openssh")
+def test_an_edit_right_after_an_update_is_found_although_times_are_whole_seconds(rigs, route):
+    source, target = places(rigs, route)
+    for data in (b"one", b"two", b"six"):
+        nbfileops.copy(put(source, "f", data, at=None), target.url, if_exists="update")
+        assert target.files() == {"f": data}
+
+
+@routes("local>local local>minio local>openssh openssh>local")
+def test_the_fixed_time_of_a_reproducible_build_is_not_trusted(rigs, route):
+    source, target = places(rigs, route)
+    for release in "12":
+        put(source, f"{release}/f", release.encode() * MEDIUM, at=499_162_500)  # As npm's.
+    next_tick()
+    for release in "12":
+        nbfileops.sync(source.url + release, target.url)
+        assert target.files() == {"f": release.encode() * MEDIUM}
+    for _ in range(2):  # The first remembers what it has compared.
+        with counting(target) as calls:
+            assert changes(nbfileops.sync(source.url + "2", target.url)) == {}
+    assert calls["open"] == 0
+
+
 @routes("", "local>minio-ftp")
 def test_an_edit_right_after_a_sync_is_found_on_a_target_that_keeps_no_times(rigs, route):
     source, target = places(rigs, route)
