@@ -190,17 +190,35 @@ def _without_views(field: pa.Field) -> pa.Field:
 
 
 def _with_plain_header(frame: pd.DataFrame) -> pd.DataFrame:
-    """Named index levels become columns, and each name becomes one text."""
+    """Index levels become columns, and each name becomes one text."""
     frame = frame.copy(deep=False)
     frame.attrs = {}
     frame.columns = pd.Index([_name(name) for name in frame.columns], dtype=object)
     index, frame.index = frame.index, pd.RangeIndex(len(frame))
-    for level, name in reversed(list(enumerate(index.names))):
-        if name is not None:
-            values = pd.Series(index.get_level_values(level))
-            if not (_name(name) in frame and values.equals(frame[_name(name)])):
-                frame.insert(0, _name(name), values, allow_duplicates=True)
+    if _is_row_numbers(index):
+        return frame
+    taken = {*frame.columns, *map(_name, index.names)}
+    for level, label in reversed(list(enumerate(index.names))):
+        name = _name(label)
+        if label is None:
+            name = "index" if index.nlevels == 1 else f"level_{level}"
+            while name in taken:
+                name += "_"
+        # By position, which `get_level_values` gives up for a level that has this number as name.
+        values = pd.Series(index.set_names([None] * index.nlevels).get_level_values(level))
+        if not (name in frame and values.equals(frame[name])):
+            frame.insert(0, name, values, allow_duplicates=True)
     return frame
+
+
+def _is_row_numbers(index: pd.Index) -> bool:
+    """Filtering, sorting and joining frames leave them with gaps, out of order and repeated."""
+    if index.nlevels > 1 or index.name is not None:
+        return False
+    if index.dtype == object and index.empty:
+        return True
+    index = index.infer_objects()
+    return bool(index.dtype == np.int64 and (index.empty or index.min() >= 0))
 
 
 def _name(label: object) -> str:

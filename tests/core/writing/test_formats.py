@@ -227,17 +227,31 @@ def test_parquet_is_packed_inside(tmp_path):
         assert pq.read_metadata(tmp_path / name).row_group(0).column(0).compression == "ZSTD"
 
 
-def test_a_named_index_is_a_column_and_an_unnamed_one_is_dropped(tmp_path):
+def test_an_index_is_a_column_unless_it_is_row_numbers(tmp_path):
     frame = pd.DataFrame({"k": ["a", "a", "b"], "n": [1, 2, 3]})
     cases = {
         "k,n\na,2\nb,3\n": frame[frame["n"] > 1],
         "k,n\na,3\nb,3\n": frame.groupby("k")["n"].sum(),
         "k,n_min,n_max\na,1,2\nb,3,3\n": frame.groupby("k").agg(["min", "max"]),
         "k,n\na,1\na,2\nb,3\n": frame.set_index("k", drop=False),
+        "k,n\nb,3\na,1\na,1\n": frame.iloc[[2, 0, 0]],
+        "index,n\ncount,3.0\nmean,2.0\n": frame.describe().head(2),
+        "index,0,1,2\nn,1,2,3\n": frame[["n"]].T,
+        "index,n\n-1,1\n0,2\n1,3\n": frame["n"].set_axis([-1, 0, 1]),
+        "index_,index\nx,1\n": pd.DataFrame({"index": [1]}, ["x"]),
+        "level_0,level_1,k,n\n2026,0,a,1\n": pd.concat({2026: frame.head(1)}),
+        "k,level_1,n\na,7,3\nb,8,3\n": frame.groupby(["k", np.array([7, 7, 8])]).sum(),
     }
     for text, given in cases.items():
         write(given, tmp_path / "a.csv", overwrite=True)
         assert (tmp_path / "a.csv").read_text() == text
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "jsonl", "xlsx"])
+def test_the_times_of_an_unnamed_index_read_back(tmp_path, kind):
+    days = pd.date_range("2026-01-01", periods=2)
+    write(pd.DataFrame({"n": [1, 2]}, days), path := tmp_path / f"a.{kind}")
+    assert list(pd.to_datetime(read(path)["index"])) == list(days)
 
 
 def test_polars_and_arrow_tables(tmp_path):
