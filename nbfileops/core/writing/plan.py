@@ -25,7 +25,13 @@ from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import Run
 from nbfileops.core.writing.cells import Slice
 from nbfileops.core.writing.formats import Encoder
-from nbfileops.core.writing.old_files import holds_data, is_hidden, is_part, is_partition
+from nbfileops.core.writing.old_files import (
+    holds_data,
+    is_hidden,
+    is_part,
+    is_partition,
+    is_replaced_by,
+)
 from nbfileops.core.writing.partitions import Key, Partition
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.archive.store import read_only
@@ -131,6 +137,7 @@ class _Folder:
         self._at_once = top.store.abilities.concurrency
         self._listed: dict[str, list[Entry]] = {}
         self._is_hidden = False
+        self._kept: Location | None = None
 
     async def parts(self) -> list[Part]:
         request, top = self._request, self._top
@@ -154,7 +161,13 @@ class _Folder:
                 chosen[at] = existing[at][0] if existing[at] else f"{chosen[at]}{name}/"
             self._refuse_lookalikes(chosen)
             await self._list([path for paths in existing for path in paths])
-        return list(map(self._part, request.partitions, existing, chosen))
+        parts = list(map(self._part, request.partitions, existing, chosen))
+        if self._kept:
+            self._run.notify(
+                f"Files that are not the partitions' data stay, such as {self._kept}. "
+                "A reader of the whole folder may take them for rows."
+            )
+        return parts
 
     async def _list(self, paths: list[str]) -> None:
         async def listing(path: str) -> list[Entry]:
@@ -222,15 +235,27 @@ class _Folder:
             part.step.skip("The frame is empty, so it replaces nothing.")
             self._run.notify(f"The frame is empty, so {top} keeps its old rows.")
         elif overwrites:
-            # Hadoop refuses a file that differs from the checksums beside it.
-            sums = {f".{name_of(entry.path)}.crc" for entry in data}
-            data += [entry for entry in entries if name_of(entry.path) in sums]
-            part.replaced = [
-                Step(top.store, entry, entry.path[len(top.path) :])
-                for entry in data
-                if entry is not old
-            ]
+            self._replace(part, data, entries)
         return part
+
+    def _replace(self, part: Part, data: list[Entry], entries: list[Entry]) -> None:
+        top, name = self._top, self._request.part_name
+        own = [entry for entry in data if is_replaced_by(entry, name)]
+        if other := next((top.at(e.path) for e in data if not is_replaced_by(e, name)), None):
+            if not own:  # To keep it might count old rows, and to delete it might lose a note.
+                cause = f"{other} may be its partition's rows in another format, or a note."
+                remedy = "Delete it, or start its name with _ to keep it."
+                part.step.fail(error("target_not_empty", f"{cause} {remedy}"))
+                return
+            self._kept = self._kept or other
+        # Hadoop refuses a file that differs from the checksums beside it.
+        sums = {f".{name_of(entry.path)}.crc" for entry in own}
+        own += [entry for entry in entries if name_of(entry.path) in sums]
+        part.replaced = [
+            Step(top.store, entry, entry.path[len(top.path) :])
+            for entry in own
+            if entry is not part.step.old
+        ]
 
     def _other_layout(self, entry: Entry) -> FileOpsError:
         return error(

@@ -148,6 +148,8 @@ def test_rows_of_a_frame_in_many_chunks_keep_their_order(local, monkeypatch):
         ("customers.parquet", {}, "target_not_empty"),
         ("partners.csv", {}, "target_not_empty"),
         ("dt=a/batch1/x.parquet", {"partition_by": "dt"}, "bad_option"),
+        ("dt=a/orders.csv", {"partition_by": "dt"}, "target_not_empty"),
+        ("dt=a/run-2026", {"partition_by": "dt"}, "target_not_empty"),
         ("dt=a/x.parquet", {}, "bad_option"),
         ("part-0.parquet", {"partition_by": "dt"}, "bad_option"),
         ("day=a/x.parquet", {"partition_by": "dt"}, "bad_option"),
@@ -271,12 +273,25 @@ def test_an_append_that_stopped_is_finished_without_doubling(local):
 
 
 @pytest.mark.parametrize(
-    "name", ["000000_0.gz", "000000_0.deflate", "run-17-part-r-00000", "a.arrow", "f3c9-41aa"]
+    "name",
+    [
+        *("000000_0.gz", "000000_0.deflate", "run-17-part-r-00000", "0000_part_00", "part-0.arrow"),
+        *("20260101_120000_00007_abcde_bucket-00000", "s-1-0a1b2c3d-f3c9-41aa-8b00-0123456789ab"),
+    ],
 )
 def test_overwrite_replaces_the_files_of_other_writers(local, name):
     local.fill(f"dt=a/{name}", "dt=a/README", "dt=a/notes-2026.txt", "dt=a/_temporary/0/x")
     rows = write(ORDERS, local.url, partition_by="dt", overwrite=True)
     assert rows[rows["status"] == "deleted"]["name"].tolist() == [name]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "json", "xlsx"])
+def test_overwrite_keeps_what_lies_beside_a_partitions_data(local, kind):
+    names = ["corrections.xlsx", "schema.json", "run-2026", "part-list.pdf", "part-1.pdf", "a.avro"]
+    notes = [f"dt=a/{name}" for name in names]
+    local.fill(*notes, f"dt=a/part-00007.{kind}")
+    write(ORDERS.head(1), local.url, partition_by="dt", overwrite=True, format=kind)
+    assert set(local.files()) == {*notes, f"dt=a/part-00000.{kind}"}
 
 
 @pytest.mark.parametrize(
