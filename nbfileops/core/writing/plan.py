@@ -85,8 +85,11 @@ async def make_plan(request: WriteRequest, run: Run) -> WritePlan:
         raise error("unsafe_name", f"A name on this store cannot hold {min(forbidden)!r}.")
     if request.keys and request.if_exists == "keep-both":
         request = replace(request, part_name=await _appended_name(request))
+    is_stale = False
     if target.is_folder:
-        plan = WritePlan(await _Folder(request, target, run).parts())
+        folder = _Folder(request, target, run)
+        plan = WritePlan(await folder.parts())
+        is_stale = folder.keeps_old_rows() and request.if_exists != "keep-both"
     else:
         plan = WritePlan([await _single_file(request, target, run)])
     if request.if_exists == "keep-both":
@@ -102,6 +105,9 @@ async def make_plan(request: WriteRequest, run: Run) -> WritePlan:
         old = there if isinstance(there, Entry) else None
         plan.done_file = _step(marker, name, old, overwrite=True)
         plan.done_file_is_hidden = isinstance(there, FileOpsError)
+        if is_stale:
+            plan.done_file.skip("The frame is empty, and it would pass the old rows off as new.")
+            run.notify(f"{marker} is not written, as the folder holds only old rows.")
     await refuse_read_only(plan.steps, Policy(verb="delete"), request.read_only, Identities(run))
     return plan
 
@@ -168,6 +174,13 @@ class _Folder:
                 "A reader of the whole folder may take them for rows."
             )
         return parts
+
+    def keeps_old_rows(self) -> bool:
+        """Whether an empty frame has met an earlier write. Ask after `parts`."""
+        is_empty = not any(len(partition.rows) for partition in self._request.partitions)
+        return is_empty and any(
+            holds_data(e) or is_partition(e) for e in self._listed[self._top.path]
+        )
 
     async def _list(self, paths: list[str]) -> None:
         async def listing(path: str) -> list[Entry]:

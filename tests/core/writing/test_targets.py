@@ -178,6 +178,15 @@ def test_an_empty_frame_replaces_nothing(local):
     assert everything(local) == before
 
 
+@pytest.mark.parametrize("split", [{}, {"partition_by": "dt"}])
+def test_an_empty_frame_does_not_mark_old_rows_as_done(local, split):
+    options = {"overwrite": True, "done_file": "_SUCCESS", **split}
+    write(ORDERS, local.url, **split)
+    assert statuses(write(ORDERS.head(0), local.url, **options))["_SUCCESS"] == "skipped"
+    assert "_SUCCESS" not in local.files()
+    assert statuses(write(ORDERS.head(0), local.url + "new/", **options))["_SUCCESS"] == "written"
+
+
 @pytest.mark.rigs("samba")
 def test_values_that_a_server_takes_for_one_are_refused(place):
     with refused("collision", place):
