@@ -29,6 +29,7 @@ HAS_PASSWORD, IS_UTF8 = 0x1, 0x800
 NTFS_TIMES, UNIX_TIMES, UNICODE_PATH = 0x000A, 0x5455, 0x7075
 SECONDS_1601_TO_1970 = 11_644_473_600
 SMALL = 128 << 10  # Unpacked in less time than a trip to a thread takes.
+HUGE = 64 << 20  # Too much to fetch for the CRC when a preview wants only the first lines.
 # zipfile unpacks all that it is fed of bzip2 and LZMA at once, however much that gives.
 FEEDS = {
     zipfile.ZIP_STORED: CHUNK,
@@ -44,6 +45,7 @@ class ZipMembers(Members[zipfile.ZipInfo]):
         super().__init__(packed, context)
         self._offsets: list[int] = []
         self._unpacked: dict[str, Spool] = {}
+        self._checked: set[str] = set()
         self._unpacking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def load(self) -> None:
@@ -69,11 +71,14 @@ class ZipMembers(Members[zipfile.ZipInfo]):
 
     async def read(self, path: str, start: int, length: int) -> AsyncGenerator[bytes]:
         member = self.members[path]
+        is_glimpse = member.file_size > HUGE and start + length <= CHUNK
         if length == member.file_size:
             chunks = self._whole(member)
         elif member.file_size > CHUNK and member.compress_type == zipfile.ZIP_STORED:
+            if not is_glimpse:
+                await self._check(path)
             chunks = self._stored_range(member, start, length)
-        elif start == 0 and member.file_size > CHUNK:
+        elif start == 0 and is_glimpse:
             chunks = self._whole(member)
         else:
             chunks = self._unpacked_range(path, start, length)
@@ -140,6 +145,15 @@ class ZipMembers(Members[zipfile.ZipInfo]):
                         yield chunk
             if size != member.file_size:
                 raise zipfile.BadZipFile("it is shorter than the directory says")
+
+    async def _check(self, path: str) -> None:
+        """The CRC covers only the whole. Nothing is kept, so that any size fits the local disk."""
+        async with self._unpacking[path]:
+            if path not in self._checked:
+                async with aclosing(self._whole(self.members[path])) as chunks:
+                    async for _ in chunks:
+                        pass
+                self._checked.add(path)
 
     async def _stored_range(
         self, member: zipfile.ZipInfo, start: int, length: int

@@ -45,6 +45,16 @@ def test_many_members_cost_about_one_read(place, local, name, count):
     assert counts["requests"] < 20 + len(data) // 200_000
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_the_start_of_a_huge_member_is_fetched_alone(local, monkeypatch, method):
+    monkeypatch.setattr("nbfileops.stores.archive.zip_members.HUGE", 2 * MB)
+    data = random.Random(1).randbytes(8 * MB)
+    url = local.put("d.zip", zipped({"a": data}, method))
+    with fetched(local) as counts, nbfileops.open(f"{url}/a") as file:
+        assert file.read(100) == data[:100]
+    assert counts["bytes"] < len(data)
+
+
 def test_rows_of_one_archive_share_one_read(s3):
     data = tarred({f"{n}.csv": b"n\n%d\n" % n for n in range(50)}, "gz")
     rows = nbfileops.browse(s3.put("d.tar.gz", data) + "/")

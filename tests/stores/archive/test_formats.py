@@ -172,6 +172,17 @@ def test_a_damaged_member_is_not_published(unpack, size):
         unpack("d.tgz", gzip.compress(tarred({"a": data}), 0).replace(data[:50], bytes(50)))
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("start", [0, 1_000_000])
+def test_no_part_of_a_damaged_member_is_given_out(local, method, start):
+    data = random.Random(1).randbytes(3_000_000)
+    damaged = zipped({"a": data}, method).replace(data[start + 50 : start + 60], bytes(10))
+    url = local.put("d.zip", damaged)
+    with refused("parse_failed", "CRC"), nbfileops.open(f"{url}/a") as file:
+        file.seek(start)
+        file.read(100)
+
+
 def test_a_password_and_an_unknown_method_are_named(unpack, tmp_path):
     (tmp_path / "z.csv").write_text("1\n" * 100)
     (tmp_path / "a.csv").write_text("2\n")
