@@ -48,6 +48,7 @@ class KeyFiles:
             raise error("bad_option", "--passphrase-env goes with an OpenPGP key in --decrypt-key.")
         if self.encrypt_to is not None:
             keys = replace(keys, public=PublicKey(*read_key_file(self.encrypt_to, "bad_option")))
+            run.archives.context.encrypts = True
         return keys
 
     def _passphrase(self) -> str | None:

@@ -21,6 +21,7 @@ class ArchiveContext:
     reads_members: bool = True  # If not, nothing is kept of what had to be fetched for a listing.
     # Takes an OpenPGP message's URL and bytes.
     decrypt: Callable[[str, AsyncIterator[bytes]], AsyncGenerator[bytes]] | None = None
+    encrypts: bool = False  # The members will be encrypted, so none may rest on the disk as it is.
     # Takes the URL and bytes of an archive that its server removed on sending it.
     rescue: Callable[[str, IO[bytes]], Awaitable[None]] | None = None
     # If set, an archive that is not whole counts as empty, and this is told why: for polls.
@@ -34,7 +35,7 @@ class ArchiveContext:
     def spool(self, url: str) -> Spool:
         scratch = self._scratch() or Scratch()
         self._scratch = weakref.ref(scratch)
-        return Spool(url, scratch, sealed=self.decrypt is not None)
+        return Spool(url, scratch, sealed=self.encrypts or self.decrypt is not None)
 
     async def limited(
         self, url: str, packed: int, chunks: AsyncIterator[bytes]

@@ -19,6 +19,7 @@ import pytest
 
 import nbfileops
 from nbfileops import FileOps
+from nbfileops.core.operations import spares
 from nbfileops.stores import spool
 from tests.rigs.gnupg import PASSPHRASE, GnuPG
 from tests.stores.archive.packing import packed_as, refused, zipped
@@ -378,6 +379,52 @@ def test_a_wrong_key_does_not_lose_a_file_that_is_handed_out_once(gpg, key, plac
     saved = Path(re.search(r"kept in (.*\.saved)", capsys.readouterr().out)[1])
     assert (place.files(), saved.read_bytes()) == ({}, message)
     saved.unlink()
+
+
+@pytest.mark.rigs("pyftpdlib")
+@pytest.mark.parametrize("source", ["a", "d.tar.gz/a"])
+def test_no_plain_text_rests_on_the_way_to_encryption(
+    gpg, keys, place, local, tmp_path, monkeypatch, source
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(spares, "IN_MEMORY", 1000)
+    monkeypatch.setattr(spool, "IN_MEMORY", 1000)
+    text, staged, append = CSV * 10_000, [], spool.Scratch.append
+
+    def noting(self, data, url):
+        staged.append(data)
+        return append(self, data, url)
+
+    def look_and_fail():
+        staged.extend(file.read_bytes() for file in tmp_path.glob("*.saved"))
+        raising("connection_failed", True)()
+
+    monkeypatch.setattr(spool.Scratch, "append", noting)
+    place.put("a", text)
+    place.put("d.tar.gz", packed_as("d.tar.gz", {"a": text}))
+    with wrapped(once("commit", look_and_fail), local):
+        nbfileops.copy(place.url + source, local.url, encrypt_to=keys["curve"].public)
+    assert gpg.run("-d", data=local.files()["a.pgp"]) == text
+    assert staged
+    assert not any(b"confidential" in data for data in staged)
+
+
+@pytest.mark.rigs(*REMOVERS)
+def test_an_only_copy_can_be_recovered_without_a_secret_key(
+    keys, place, local, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(spares, "IN_MEMORY", 1000)
+    place.put("a", NOISE)
+    source, seen = as_user(place, REMOVERS[place.rig.name]) + "a", []
+
+    def look_and_fail():
+        seen.extend(tmp_path.glob("*.saved"))  # What a kill would leave.
+        raising("access_denied")()
+
+    with wrapped(once("commit", look_and_fail), local), refused("access_denied"):
+        nbfileops.copy(source, local.url, encrypt_to=keys["curve"].public)
+    assert [file.read_bytes() == NOISE for file in seen] == [True]
 
 
 @pytest.mark.slow
