@@ -356,6 +356,17 @@ def test_a_frame_is_written_encrypted(gpg, keys, key, shell, s3, local, name):
         assert read.to_dict("list") == frame.to_dict("list")
 
 
+@pytest.mark.parametrize("given", ["folder", "paths"])
+def test_an_empty_success_marker_stays_plain(keys, local, given):
+    files = {"a": CSV, "_SUCCESS": b"", "inner/_SUCCESS": CSV}
+    paths = [local.put(f"in/{name}", data) for name, data in files.items()]
+    rows = pd.DataFrame({"path": paths, "relative_path": list(files)})
+    source = local.url + "in/" if given == "folder" else rows
+    nbfileops.move(source, local.url + "out/", encrypt_to=keys["curve"].public)
+    assert set(local.files()) == {"out/a.pgp", "out/_SUCCESS", "out/inner/_SUCCESS.pgp"}
+    assert local.files()["out/_SUCCESS"] == b""
+
+
 def test_partitions_are_written_encrypted(keys, key, local):
     frame = pd.DataFrame({"id": [1, 2], "day": ["a", "b"]})
     options = {"encrypt_to": keys["curve"].public, "partition_by": "day", "done_file": "_SUCCESS"}

@@ -2,6 +2,7 @@
 
 from nbfileops.base.errors import error
 from nbfileops.base.paths import is_openpgp_name, without_openpgp_ending
+from nbfileops.core.operations.done_files import MARKER
 from nbfileops.core.operations.plan import rows, targets
 from nbfileops.core.operations.steps import OperationRequest, Plan
 
@@ -15,6 +16,10 @@ def apply(plan: Plan, request: OperationRequest) -> None:
             if step.pending:
                 step.skip(rows.LINK)
             continue
+        if policy.public_key and step.source.name == step.target.name == MARKER:
+            if not step.entry.size and step.store.abilities.true_sizes:
+                continue  # It has nothing to hide, and its readers wait for this very name.
+            step.add_message(f"It may hold text, so only --done-file {MARKER} sends it plain.")
         step.uses_openpgp = True
         path, source = step.target.path, step.source.name
         is_renamed = step.target.name != source
