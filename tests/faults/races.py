@@ -1,6 +1,7 @@
 """Schedules in which two or three processes move and delete the files of one folder."""
 
 import asyncio
+import tempfile
 import time
 import traceback
 from contextlib import suppress
@@ -170,7 +171,8 @@ class Worker:
 
     def __init__(self):
         self.pipe, theirs = FORKS.Pipe()
-        self._process = FORKS.Process(target=_serve, args=[theirs], daemon=True)
+        self._folder = tempfile.TemporaryDirectory(prefix="nbfileops-race-")
+        self._process = FORKS.Process(target=_serve, args=[theirs, self._folder.name], daemon=True)
         self._process.start()
         theirs.close()
 
@@ -184,9 +186,11 @@ class Worker:
         self._process.kill()
         self._process.join()
         self.pipe.close()
+        self._folder.cleanup()
 
 
-def _serve(pipe):
+def _serve(pipe, folder):
+    tempfile.tempdir = folder  # A loser keeps a spare copy of what the winner took away.
     with suppress(EOFError):
         while task := pipe.recv():
             try:

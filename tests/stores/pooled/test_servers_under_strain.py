@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import tempfile
 import time
 from contextlib import AsyncExitStack
 
@@ -25,8 +26,9 @@ def as_user(place, user, **settings):
 
 
 @pytest.fixture
-def once(place):
+def once(place, tmp_path, monkeypatch):
     """The URL of `place` on a server that hands each file out once."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # Spare copies may stay.
     return as_user(place, REMOVERS[place.rig.name])
 
 
