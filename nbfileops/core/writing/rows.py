@@ -206,6 +206,8 @@ def _with_plain_header(frame: pd.DataFrame) -> pd.DataFrame:
                 name += "_"
         # By position, which `get_level_values` gives up for a level that has this number as name.
         values = pd.Series(index.set_names([None] * index.nlevels).get_level_values(level))
+        if label is None and values.dtype == object and len(_kinds(values.dropna())) > 1:
+            values = values.map(str, na_action="ignore")  # Such as row numbers, and then "Total".
         if not (name in frame and values.equals(frame[name])):
             frame.insert(0, name, values, allow_duplicates=True)
     return frame

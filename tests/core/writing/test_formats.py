@@ -254,6 +254,11 @@ def test_the_times_of_an_unnamed_index_read_back(tmp_path, kind):
     assert list(pd.to_datetime(read(path)["index"])) == list(days)
 
 
+def test_unnamed_labels_of_several_types_become_text(tmp_path):
+    write(pd.DataFrame({"n": [1, 1]}, [0, "Total"]), path := tmp_path / "a.parquet")
+    assert list(read(path)["index"]) == ["0", "Total"]
+
+
 def test_polars_and_arrow_tables(tmp_path):
     table = pa.table({"k": ["a", "b"], "tags": [["x"], []], "day": [dt.date(2026, 1, 2), None]})
     for number, given in enumerate([table, pl.from_arrow(table), pl.from_arrow(table).lazy()]):
