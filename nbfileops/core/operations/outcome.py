@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 from nbfileops.base.errors import FileOpsError
 from nbfileops.stores.entries import Entry
-from nbfileops.stores.spool import Spool
 
 # fmt: off
 Done = Literal[
@@ -27,7 +26,6 @@ class Spare:
     entry: Entry
     data: bytes = b""
     path: str = ""
-    sealed: Spool | None = None  # Only this process can read it.
     notice: str = ""  # Set if it may be the only copy: says where it is.
 
 

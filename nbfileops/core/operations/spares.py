@@ -2,9 +2,6 @@
 
 Such a source is read into a spare copy, which serves every retry and comparison. If the bytes
 never reach the target and the source is gone, the spare stays on the local disk.
-
-The spare of a file that is to be encrypted is sealed while its source is there. An only copy is
-plain: it must outlast this process, and the user may hold no key but the receiver's public one.
 """
 
 import asyncio
@@ -16,13 +13,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
 from nbfileops.base.errors import FileOpsError, error
-from nbfileops.base.paths import is_openpgp_name, parent_of
+from nbfileops.base.paths import parent_of
 from nbfileops.core.files.whole_file import WholeFile
 from nbfileops.core.operations.outcome import Spare
 from nbfileops.core.operations.steps import Step
 from nbfileops.core.run import Run
 from nbfileops.stores.contract import Download, Store
-from nbfileops.stores.spool import Scratch, Spool
 
 IN_MEMORY = 8 << 20
 CHUNK = 1 << 20
@@ -70,8 +66,6 @@ async def drop_or_keep(step: Step, run: Run, *, delivered: bool) -> None:
         try:
             path = spare.path or await _write(step, _chunks(spare))
         except FileOpsError as failure:
-            if spare.sealed:
-                step.spare = None  # It fills the disk, and cannot return from a Dask worker.
             lost = "It was read, did not reach the target and is no longer found: it may be lost."
             raise error(failure.code, f"{failure} {lost}") from None
         notice = f"Until they reach the target, its bytes are kept in {path}."
@@ -91,25 +85,13 @@ async def _fetch(step: Step, run: Run, stack: AsyncExitStack, opened: list[Downl
     elif _may_vanish(step, download) and _has_room(entry.size):
         _being_written.append(entry.size)
         try:
-            await _put_on_disk(step, download)
+            step.spare = Spare(entry, path=await _write(step, download.chunks))
         finally:
             _being_written.remove(entry.size)
     else:
         return
     _note_end(step, download)
     await stack.aclose()
-
-
-async def _put_on_disk(step: Step, download: Download) -> None:
-    entry, chunks = download.entry, download.chunks
-    if download.is_gone() or not (step.uses_openpgp and is_openpgp_name(step.destination.path)):
-        step.spare = Spare(entry, path=await _write(step, chunks))
-        return
-    spool = await Spool(step.source.url, Scratch(IN_MEMORY), sealed=True).fill(chunks)
-    step.spare = Spare(entry, sealed=spool)
-    if download.is_gone():
-        with suppress(FileOpsError):  # The sealed one can still reach the target.
-            step.spare = Spare(entry, path=await _write(step, spool.chunks()))
 
 
 def _may_vanish(step: Step, download: Download) -> bool:
@@ -151,9 +133,6 @@ async def _write(step: Step, chunks: AsyncIterator[bytes]) -> str:
 async def _chunks(spare: Spare) -> AsyncIterator[bytes]:
     if spare.data:
         yield spare.data
-    elif spare.sealed:
-        async for chunk in spare.sealed.chunks():
-            yield chunk
     elif spare.path:
         try:
             with open(spare.path, "rb") as file:

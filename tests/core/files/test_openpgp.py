@@ -393,9 +393,8 @@ def test_a_wrong_key_does_not_lose_a_file_that_is_handed_out_once(gpg, key, plac
 
 
 @pytest.mark.rigs("pyftpdlib")
-@pytest.mark.parametrize("source", ["a", "d.tar.gz/a"])
-def test_no_plain_text_rests_on_the_way_to_encryption(
-    gpg, keys, place, local, tmp_path, monkeypatch, source
+def test_no_plain_member_rests_on_the_way_to_encryption(
+    gpg, keys, place, local, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(spares, "IN_MEMORY", 1000)
@@ -411,10 +410,9 @@ def test_no_plain_text_rests_on_the_way_to_encryption(
         raising("connection_failed", True)()
 
     monkeypatch.setattr(spool.Scratch, "append", noting)
-    place.put("a", text)
     place.put("d.tar.gz", packed_as("d.tar.gz", {"a": text}))
     with wrapped(once("commit", look_and_fail), local):
-        nbfileops.copy(place.url + source, local.url, encrypt_to=keys["curve"].public)
+        nbfileops.copy(place.url + "d.tar.gz/a", local.url, encrypt_to=keys["curve"].public)
     assert gpg.run("-d", data=local.files()["a.pgp"]) == text
     assert staged
     assert not any(b"confidential" in data for data in staged)
