@@ -202,7 +202,7 @@ class _ReadCommand:
                     "bad_option", f"There is already a column {name}. Change {flag(option)}."
                 )
             else:
-                frame[name] = to_frame(described.select([source]).take(owners))[source]
+                frame[name] = to_frame(described.select([source]).take(owners))[source].array
         if options.pass_through:
             return pass_through(frame, [files[at].origin for at in owners], self._inputs.frame)
         return frame

@@ -17,6 +17,9 @@ from nbfileops.stores.entries import TEXT
 BATCH = 1 << 16
 PAGES = 64 << 10  # Without a buffer, a column's whole chunk is fetched for its first row.
 WORTH_SAMPLING = 128 << 10
+# An unnamed index of integers may be ids or what a filter left of the row numbers. As the frame's
+# index, it is neither lost nor an extra column.
+LABELS = "\0labels"
 _WIDTHS = {"INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8, "BYTE_ARRAY": 4}
 _COMMON = {pa.string(): TEXT, pa.string_view(): TEXT, pa.binary(): pa.large_binary()}
 
@@ -88,14 +91,25 @@ def _wanted(schema: pa.Schema, parsed: ParsedFile) -> dict[str, str]:
     names = {name: name for name in schema.names}
     if len(names) < len(schema):
         raise parsed.failure("two of its columns have the same name. Read it with pyarrow.")
-    for name in filter(lambda name: name.startswith("__index_level_"), schema.names):
-        # An index without a name: numbers are what is left of the rows' positions.
-        if pa.types.is_integer(schema.field(name).type):
-            del names[name]
-        elif "index" not in names.values():
-            names[name] = "index"
-    parsed.names = list(names.values())
+    unnamed = [name for name in schema.names if name.startswith("__index_level_")]
+    if unnamed:
+        names[unnamed[0]] = _index_name(schema, unnamed[0])
+    levels = (schema.pandas_metadata or {}).get("index_columns", unnamed)
+    is_lone = len(levels) == len(unnamed) == 1
+    is_numbered = is_lone and pa.types.is_integer(schema.field(unnamed[0]).type)
+    if is_numbered and not _is_asked_for(names[unnamed[0]], parsed):
+        names[unnamed[0]] = LABELS
+    parsed.names = [name for name in names.values() if name != LABELS]
     return {stored: name for stored, name in names.items() if parsed.options.wants(name)}
+
+
+def _index_name(schema: pa.Schema, stored: str = "__index_level_0__") -> str:
+    return stored if "index" in schema.names else "index"
+
+
+def _is_asked_for(name: str, parsed: ParsedFile) -> bool:
+    options = parsed.options
+    return options.wants(name) if options.columns else options.renamed(name) != name
 
 
 def _add_columns(
@@ -120,14 +134,24 @@ def _add_columns(
     parsed.stated_count = total if parsed.options.fields else None
     for stored, kind in types.items():
         chunks = [each if each.type == kind else each.cast(kind) for each in pieces.pop(stored)]
-        parsed.add(wanted[stored], Column("typed", pa.chunked_array(chunks, kind)[: parsed.count]))
+        values = pa.chunked_array(chunks, kind)[: parsed.count]
+        if wanted[stored] == LABELS:
+            labels = values.to_pandas(integer_object_nulls=True)
+            parsed.labels = pd.Index(labels, name=_index_name(schema, stored))
+        else:
+            parsed.add(wanted[stored], Column("typed", values))
     # pandas stores an index of evenly spaced integers, such as ids or years, in the footer alone.
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict) and index["name"] not in (None, *schema.names):
-            name, numbers = str(index["name"]), range(index["start"], index["stop"], index["step"])
-            parsed.names.append(name)
-            if len(numbers) == total and parsed.options.wants(name):
-                parsed.add(name, Column("typed", pa.array(numbers[: parsed.count], pa.int64())))
+        if isinstance(index, dict) and index["name"] not in schema.names:
+            name = _index_name(schema) if index["name"] is None else str(index["name"])
+            numbers = range(index["start"], index["stop"], index["step"])
+            is_wanted = len(numbers) == total and parsed.options.wants(name)
+            if index["name"] is not None or _is_asked_for(name, parsed):
+                parsed.names.append(name)
+                if is_wanted:
+                    parsed.add(name, Column("typed", pa.array(numbers[: parsed.count], pa.int64())))
+            elif is_wanted and numbers != range(total):
+                parsed.labels = pd.Index(numbers[: parsed.count], name=name)
 
 
 def _counted(values: pa.Array, kind: pa.DataType, parsed: ParsedFile) -> pa.Array:

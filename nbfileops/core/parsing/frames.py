@@ -17,6 +17,7 @@ from nbfileops.core.parsing.parsed_file import (
     STRICT,
     Column,
     FilesFailedError,
+    Notify,
     ParsedFile,
     Remarks,
     quoted,
@@ -68,11 +69,34 @@ def build_frame(
     for name, (result, remarks) in zip(pieces, results, strict=True):
         built[name] = result
         notices += remarks
+    labels = None if options.fields else _labels(files, notices.append)
     if options.strict and notices:
         raise FilesFailedError({at: f"{doubt} {STRICT}" for at, doubt in notices[0].items()})
     if options.fields:
         return pd.DataFrame(built.values(), columns=list(_FIELDS)).astype(_FIELDS), notices
-    return pd.DataFrame(built, index, copy=False), notices
+    frame = pd.DataFrame(built, index, copy=False)
+    if labels is not None:
+        frame.index = labels
+    return frame, notices
+
+
+def _labels(files: Sequence[ParsedFile], notify: Notify) -> "pd.Index[Any] | None":
+    """The saved indexes, unless `loc` or `drop` would then reach the rows of another file."""
+    saved = {at: each.labels.name for at, each in enumerate(files) if each.labels is not None}
+    if not saved:
+        return None
+    first, *others = (pd.RangeIndex(p.count) if p.labels is None else p.labels for p in files)
+    labels: pd.Index[Any] = first.append(others).rename(None)
+    if not others or labels.is_unique:
+        return labels
+    notify(
+        {
+            at: "its unnamed index was left out, as labels repeat in this read. "
+            f"--rename {name}=label keeps it as a column, and --columns confirms leaving it out."
+            for at, name in saved.items()
+        }
+    )
+    return None
 
 
 def summary(remarks: Remarks, files: Sequence[ParsedFile]) -> str:

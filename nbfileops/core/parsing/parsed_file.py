@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
+import pandas as pd
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.parsing.budget import Budget
@@ -39,6 +40,7 @@ class ParsedFile:
     columns: dict[str, Column] = field(default_factory=dict)  # By new name.
     left_out: dict[str, Column] = field(default_factory=dict)  # Kept only as `Evidence`.
     row_positions: npt.NDArray[np.int64] | None = None  # Among all rows, blank ones included.
+    labels: "pd.Index[Any] | None" = None  # A saved index, under the name that options know it by.
     semicolons: bool = False  # As saved where the decimal mark is a comma.
     date_system: str = "1900"  # That of its serial dates, where a workbook states another.
     header_may_be_data: bool = False  # Its first row looks like the rest, which is all text.
