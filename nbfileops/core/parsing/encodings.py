@@ -38,6 +38,26 @@ def _is_utf8(data: bytes, is_whole: bool) -> bool:
     return b"\0" not in data and (not data.isascii() or (is_whole and b"\x1b" not in data))
 
 
+def why_undecodable(failure: UnicodeDecodeError) -> str:
+    """cp1252 takes nearly any bytes, so it is not advised for what may be damaged UTF-8."""
+
+    def around(reach: int) -> bytes:
+        return failure.object[max(failure.start - reach, 0) : failure.end + reach]
+
+    cause = f"it is not {failure.encoding} text near {around(12)!r}"
+    is_cut = failure.reason == "unexpected end of data"
+    has_utf8 = not around(THEIR_SIZE).decode(errors="ignore").isascii()
+    if failure.encoding == "utf-8" and (is_cut or has_utf8):
+        return (
+            f"{cause}, and may be cut short or mix two encodings. If so, correct the file, as "
+            "--encoding would garble its UTF-8. Else give --encoding, --compression or --parser."
+        )
+    return (
+        f"{cause}. If no part of it is UTF-8, give --encoding, such as cp1252 for a file from "
+        "Windows, or --compression or --parser."
+    )
+
+
 def is_at_hand(file: Any) -> bool:
     """In memory or on the local disk, where it costs nothing to read a part twice."""
     return isinstance(getattr(file, "raw", file), io.BytesIO | io.FileIO)

@@ -19,7 +19,7 @@ from nbfileops.core.parsing.compression import (
     unpacked_whole,
 )
 from nbfileops.core.parsing.delimited import Delimited, read_delimited, split_together
-from nbfileops.core.parsing.encodings import as_text, is_at_hand
+from nbfileops.core.parsing.encodings import as_text, is_at_hand, why_undecodable
 from nbfileops.core.parsing.options import ParseOptions
 from nbfileops.core.parsing.parsed_file import Column, ParsedFile, quoted
 from nbfileops.core.parsing.records import read_json
@@ -197,11 +197,7 @@ def _explained(failure: Exception, parsed: ParsedFile) -> FileOpsError:
     if isinstance(failure, FileOpsError):
         return failure
     if isinstance(failure, UnicodeDecodeError):
-        near = failure.object[max(failure.start - 12, 0) : failure.end + 12]
-        return parsed.failure(
-            f"it is not {failure.encoding} text near {near!r}. Give --encoding, "
-            "such as cp1252 for a file from Windows, or --compression or --parser."
-        )
+        return parsed.failure(why_undecodable(failure))
     form = " ".join(filter(None, (parsed.compression, parsed.parser)))
     cause = " ".join(str(failure).split())[:160] or type(failure).__name__
     return parsed.failure(
