@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 
 import pyarrow.compute as pc
 
@@ -208,14 +208,26 @@ def _check_are_labels(
     labels, cells = list(values.values()), [cell for at in values for cell in _column(below, at)]
     are_years = all(map(_YEAR.fullmatch, labels)) and sorted(set(labels)) in (labels, labels[::-1])
     are_counts = filled(names) == list(map(str, range(len(labels))))
-    if (are_years and len(labels) > 1) or (are_counts and not names[0]):
+    if are_years:
+        steps = {abs(int(one) - int(other)) for one, other in pairwise(labels)}
+        if (len(labels) > 2 and len(steps) == 1) or (steps and not names[0]):
+            return
+        if steps:
+            is_data = 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in cells) > len(cells)
+        else:  # One year must stand above other numbers.
+            is_data = not _are_numbers(cells) or any(len(c) == 4 and c.isdecimal() for c in cells)
+        # An amount or two can look like years, and "apples,2000" like "country,2023".
+        words = ((at, name) for at, name in enumerate(names) if at not in values)
+        is_named = any(name and _is_above_values(name, _column(below, at)) for at, name in words)
+        is_sure = is_named or steps == {1} or len(labels) > 2
+    elif are_counts and not names[0]:
         return
-    are_whole = all(cell.lstrip("-").isdecimal() for cell in cells)
-    if are_years:  # One year, which must stand above other numbers.
-        are_years = _are_numbers(cells) and not any(len(c) == 4 and c.isdecimal() for c in cells)
-    if not (are_years or (are_counts and (len(labels) > 1 or not are_whole))):
+    else:
+        is_sure = not all(cell.lstrip("-").isdecimal() for cell in cells)
+        is_data = not (are_counts and (len(labels) > 1 or is_sure))
+    if is_data:
         raise _may_be_data(quoted(labels[0]), number, parsed)
-    if are_whole:
+    if not is_sure:
         parsed.warn(
             f"took row {number} for the header, although it holds {quoted(labels[0])}. Give "
             f"--no-header if it is data, and else --skip-rows {number - 1}."
