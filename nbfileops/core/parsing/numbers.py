@@ -15,7 +15,8 @@ _EXPONENT = r"[-+]?(?:[0-2]?\d\d?|30[0-8])|-3[0-2]\d"  # Beyond these, a float i
 
 def _number(decimal: str) -> str:
     marks = f"[{_GAPS}{',' if decimal == '.' else '.'}]"
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:{marks}\d{{2}})*(?:{marks}\d{{3}})+"  # Also 12,34,567.
+    lakhs = r"(?:,\d{2})*" if decimal == "." else ""  # 12,34,567
+    whole = rf"\d+|[1-9]\d{{0,2}}{lakhs}(?:{marks}\d{{3}})+"
     digits = rf"(?:{whole})(?:[{decimal}]\d+)?|[{decimal}]\d+|\d+[{decimal}]0*[eE][-+]\d+"
     return rf"[-+−]?(?:(?:{digits})(?:[eE](?:{_EXPONENT}))?|(?i:inf|infinity))"
 
@@ -29,6 +30,7 @@ _PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d{1,2})?"
 # Postcodes, telephone numbers and part numbers, which would lose something as numbers.
 _PADDED = r"[-+]?0\d.*|\+\d{7,}"
 CODE = rf"{_PADDED}|\d+E\d+|\d+e\d{{3}}"
+_TRIPLES = r"\d{3}(?:[, ]\d{3})*"  # Grouped digits, or a list of ids.
 _MARK_OPTION = "--decimal , or --decimal . for numbers"
 
 
@@ -87,13 +89,25 @@ def _has_codes(texts: TextValues) -> bool:
 
 def marks_shown(texts: TextValues) -> Shown:
     """The files in which this column has a sure decimal point, and a sure decimal comma."""
+    points, commas = _marks(texts)
+    if commas.any() and not texts.dtype:  # "1,2" and "10,11" may be two choices from a list.
+        no_pairs = ~texts.matching(rf"{WITH_POINT}|[1-9]\d?,[1-9]\d?") & texts.matching(".*,.*")
+        commas = commas & (texts.semicolons | texts.by_file(no_pairs))
+    return points, commas
+
+
+def _marks(texts: TextValues) -> Shown:
+    """The same, if its values are numbers and no lists."""
     if not texts.all_match(NUMBER):
         return (np.zeros(len(texts.files), bool),) * 2
     commas = ~texts.matching(WITH_POINT) & texts.matching(".*,.*")
-    # "1,2" and "3,12" may be two choices from a list.
-    pairs = ~texts.by_file(commas & ~texts.matching(r"[1-9]\d?,[1-9]\d?"))
-    lists = pairs & texts.by_file(texts.matching(r"\d+,\d")) & ~texts.semicolons
-    return texts.by_file(~texts.matching(WITH_COMMA)), texts.by_file(commas) & ~lists
+    return texts.by_file(~texts.matching(WITH_COMMA)), texts.by_file(commas)
+
+
+def _marks_for_others(texts: TextValues) -> Shown:
+    """What may be a list settles no other column."""
+    points, commas = marks_shown(texts)
+    return points & (not texts.all_match(_TRIPLES)), commas
 
 
 def _commas(texts: TextValues, evidence: Evidence) -> Mask:
@@ -101,15 +115,15 @@ def _commas(texts: TextValues, evidence: Evidence) -> Mask:
     point, comma = texts.matching(WITH_POINT), texts.matching(WITH_COMMA)
     has_comma, has_mark = texts.matching(".*,.*"), texts.matching(".*[.,].*")
     owners, semicolons = texts.owners, texts.semicolons[texts.owners]
-    if not texts.dtype and texts.all_match(r"\d{3}(?:,\d{3})*"):
+    if not texts.dtype and texts.all_match(_TRIPLES):
         longer = text_buffers.lengths(texts.values) > text_buffers.lengths(texts.values).min()
-        if longer.any() and not semicolons.any():
-            texts.doubt(has_comma, "which may be a list", "--decimal . for numbers")
+        lists = texts.matching(".* .*") | (has_comma & (longer.any() and not semicolons.any()))
+        texts.doubt(lists, "which may be a list", "--decimal . for numbers")
     (by_point, by_comma), may_group = marks_shown(texts), has_comma | semicolons
     texts.doubt(by_comma[owners] & ~comma, "among decimal commas")
     if (silent := ~by_point & ~by_comma & texts.by_file(has_mark)).any():
-        points, commas = evidence.of_all_columns(marks_shown)
-        may_group |= commas[owners]
+        points, commas = evidence.of_all_columns(_marks_for_others)
+        may_group |= evidence.of_all_columns(_marks)[1][owners]
         # A sheet's real numbers say nothing of how its text was typed.
         silent &= np.array([parsed.parser != "excel" for parsed in texts.files])
         by_point = by_point | (silent & points & ~commas)
