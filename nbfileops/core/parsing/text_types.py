@@ -60,8 +60,15 @@ def _converted(
 ) -> pa.Array | None:
     dtype = texts.dtype
     if not len(texts.chunks):
-        is_word = text("None") in texts.trimmed.unique()  # As in a column of discounts.
-        return pa.nulls(0, TEXT) if dtype or (may_be_numbers and not is_word) else None
+        words = texts.trimmed.unique()
+        if not dtype and (not may_be_numbers or text("None") in words):  # As among discounts.
+            return None
+        if not dtype and text("NA") in words:  # Namibia, or North America.
+            rows = np.flatnonzero(np.asarray(pc.equal(texts.trimmed, text("NA")).fill_null(False)))
+            cure = f"--na-values NA confirms that, and {texts.option('string')} keeps it"
+            what = f"and no other value, so it was read as missing. {cure}."
+            notify(remarks(texts.name, texts.trimmed, rows, texts.files, what))
+        return pa.nulls(0, TEXT)
     if dtype == "bool":
         texts.refuse(~texts.matching(f"{_TRUE}|{_FALSE}"), "which is neither true nor false")
         return pa.array(texts.matching(_TRUE))
