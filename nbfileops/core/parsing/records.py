@@ -145,13 +145,18 @@ def _rows_from_columns(document: dict[str, Any], is_line: bool) -> list[Any] | N
     """A list for each column, or what pandas writes by default or with orient="split"."""
     names, columns = list(document), list(document.values())
     rows: Any = None
-    with suppress(TypeError, ValueError):  # They are not of one length.
+    with suppress(TypeError, ValueError):  # They are not of one length, or not numbered.
         if document.keys() - {"index"} == {"columns", "data"}:
             names, rows = list(map(str, document["columns"])), document["data"]
             if (index := document.get("index")) not in (None, list(range(len(rows)))):
                 names, rows = ["index", *names], [[a, *b] for a, b in zip(index, rows, strict=True)]
-        elif all(isinstance(c, dict) and [*c] == [*map(str, range(len(c)))] for c in columns):
-            rows = list(zip(*map(dict.values, columns), strict=True)) or None
+        elif columns and all(isinstance(c, dict) and [*c] == [*columns[0]] for c in columns):
+            index, cells = list(map(int, columns[0])), [c.values() for c in columns]
+            if index != list(range(len(index))):  # As a filter or a sort leaves it.
+                names, cells = ["index", *names], [index, *cells]
+            is_plain = list(map(str, index)) == [*columns[0]]  # A postcode would lose its zeros.
+            if index and is_plain and not (is_line and len(cells) > len(columns)):
+                rows = list(zip(*cells, strict=True))
         elif len(columns) > 1 and not is_line and all(isinstance(c, list) for c in columns):
             rows = list(zip(*columns, strict=True))
         are_rows = rows is not None and all(isinstance(row, list | tuple) for row in rows)
