@@ -13,22 +13,24 @@ import pyarrow as pa
 from nbfileops.base.errors import require, suggestion
 from nbfileops.core.parsing.grids import Block, first_rows, read_grid
 from nbfileops.core.parsing.headers import HEAD_ROWS
+from nbfileops.core.parsing.open_documents import Area, look_up
 from nbfileops.core.parsing.parsed_file import ParsedFile, quoted
 from nbfileops.stores.entries import TEXT
 
 RECORDS = "nbfileops_records"  # A named range, in which a blank row is a row of missing values.
 _RANGE = re.compile(r"'?(.+?)'?!\$A\$\d+:\$[A-Z]+\$(\d{1,7})")
 _ZERO_PADDED = re.compile(r"0[0\\ -]*0")
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):([A-Z]+)(\d+)"')
 _UNCALCULATED = re.compile(
-    rb'c (?![^>]*t="str")[^>]*?\br="([A-Z]+(\d+))"[^>]*><(?:\w+:)?f\b[^>]*>'
+    rb'c (?![^>]*t="str")[^>]*?\br="([A-Z]+)(\d+)"[^>]*><(?:\w+:)?f\b[^>]*>'
     rb"(?:[^<]*</[\w:]+>)?(?:<[\w:]+ ?/>|<[\w:]+></[\w:]+>)?</(?:\w+:)?c>"
 )
 
 
 def read_workbook(file: IO[bytes], parsed: ParsedFile) -> None:
     calamine = require("python_calamine", "Reading a workbook", "read")
-    package = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
+    is_xls = file.read(4) == b"\xd0\xcf\x11\xe0"  # It may hold a zip file, with its theme.
+    package = zipfile.ZipFile(file) if not is_xls and zipfile.is_zipfile(file) else None
     # The zip reader gives no more of a member than its stated size.
     parsed.spend(sum(each.file_size for each in package.infolist()) if package else file.seek(0, 2))
     file.seek(0)
@@ -36,14 +38,19 @@ def read_workbook(file: IO[bytes], parsed: ParsedFile) -> None:
         book = calamine.CalamineWorkbook.from_filelike(file)
     except calamine.PasswordError:
         raise parsed.failure("it has a password. Save it without one.") from None
-    sheet = _chosen_sheet(book, calamine, parsed)
+    sheet = _chosen_sheet(book, calamine, parsed, is_xls)
     if sheet is None:
         return
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    xml, records_end = b"", 0
-    if package and "xl/workbook.xml" in package.namelist():
+    formulas, merges, records_end = list[Area](), list[Area](), 0
+    if not package:
+        merges = [(*start, *end) for start, end in sheet.merged_cell_ranges]
+    elif "content.xml" in package.namelist():
+        formulas, merges = look_up(package.read("content.xml"), sheet.name, rows)
+    elif "xl/workbook.xml" in package.namelist():
         xml = _sheet_xml(package, sheet.name, parsed)
         _show_zeros(rows, xml, package)
+        formulas, merges = _formulas_and_merges(xml)
         if rows and (records_end := _records_end(package, sheet.name)):
             parsed.budget.check(32 * records_end * len(rows[0]), parsed.url)
             rows += [[""] * len(rows[0])] * (records_end - len(rows))
@@ -53,12 +60,12 @@ def read_workbook(file: IO[bytes], parsed: ParsedFile) -> None:
     else:  # Below the head, most columns are of one type.
         blocks = [_block(part, as_text) for part in (rows[:HEAD_ROWS], rows[HEAD_ROWS:])]
     read_grid(blocks, parsed, records_end)
-    _check_formulas_and_merges(xml, parsed)
+    _check_formulas_and_merges(formulas, merges, parsed)
 
 
-def _chosen_sheet(book: Any, calamine: Any, parsed: ParsedFile) -> Any:
+def _chosen_sheet(book: Any, calamine: Any, parsed: ParsedFile, is_xls: bool) -> Any:
     def load(name: str) -> Any:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=is_xls)
         if sheet.end:  # One cell far off makes many empty ones.
             parsed.budget.check(32 * (sheet.end[0] + 1) * (sheet.end[1] + 1), parsed.url)
         return sheet
@@ -148,7 +155,7 @@ def _show_zeros(rows: list[list[Any]], xml: bytes, package: zipfile.ZipFile) -> 
             continue
         pattern = rb'c (?=[^>]*\bs="%d")[^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>' % style
         for letters, number in re.findall(pattern, xml):
-            at = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])) - 1
+            at = _place(letters, number)[1]
             row = rows[int(number) - 1] if int(number) <= len(rows) else []
             if at < len(row) and type(row[at]) in (int, float) and row[at] == abs(row[at]) // 1:
                 digits = list(str(int(row[at])).zfill(layout.count("0")))
@@ -156,22 +163,42 @@ def _show_zeros(rows: list[list[Any]], xml: bytes, package: zipfile.ZipFile) -> 
                 row[at] = "".join([*digits, *reversed(shaped)])
 
 
-def _check_formulas_and_merges(xml: bytes, parsed: ParsedFile) -> None:
+def _place(letters: bytes, number: bytes) -> tuple[int, int]:
+    column = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+    return int(number) - 1, column - 1
+
+
+def _cell_name(row: int, column: int) -> str:
+    before = _cell_name(row, column // 26 - 1).rstrip("0123456789") if column >= 26 else ""
+    return f"{before}{chr(65 + column % 26)}{row + 1}"
+
+
+def _formulas_and_merges(xml: bytes) -> tuple[list[Area], list[Area]]:
+    formulas = _UNCALCULATED.findall(xml) if b"f>" in xml else ()
+    merges = _MERGED.findall(xml, max(xml.rfind(b"sheetData>"), 0))
+    return (
+        [(*_place(*cell), *_place(*cell)) for cell in formulas],
+        [(*_place(*ends[:2]), *_place(*ends[2:])) for ends in merges],
+    )
+
+
+def _check_formulas_and_merges(
+    formulas: list[Area], merges: list[Area], parsed: ParsedFile
+) -> None:
     options, rows = parsed.options, parsed.row_positions
-    first, last = rows[[0, -1]] + 1 if rows is not None and len(rows) else (0, 0)
-    has_formulas = b"f>" in xml
-    for cell, number in _UNCALCULATED.findall(xml) if has_formulas else ():
-        is_read = int(number) <= last or not (options.rows or options.skip_footer)
-        if is_read and int(number) > (options.skip_rows or 0):
+    first, last = rows[[0, -1]] if rows is not None and len(rows) else (-1, -1)
+    for top, left, _, _ in formulas:
+        is_read = top <= last or not (options.rows or options.skip_footer)
+        if is_read and top >= (options.skip_rows or 0):
             raise parsed.failure(
-                f"the formula in {cell.decode()} was saved without its value. "
+                f"the formula in {_cell_name(top, left)} was saved without its value. "
                 "Open the workbook in a spreadsheet program and save it again."
             )
     # Filling merged cells would suit a label, but count an amount twice.
-    for cells, top, bottom in _MERGED.findall(xml, max(xml.rfind(b"sheetData>"), 0)):
-        if first <= int(top) < min(int(bottom), last):
+    for top, left, bottom, right in merges:
+        if first <= top < min(bottom, last):
             return parsed.warn(
-                f"merged cells, such as {cells.decode()}, have their value in the "
-                "first row only. The frame's ffill() repeats it."
+                f"merged cells, such as {_cell_name(top, left)}:{_cell_name(bottom, right)}, have "
+                "their value in the first row only. The frame's ffill() repeats it."
             )
     return None
