@@ -144,7 +144,9 @@ def test_json_from_pandas(folder, orient):
 def test_json_from_pandas_loses_no_index(folder, capsys):
     indexed = FRAME.assign(w=1).set_index("id")
     assert folder.values({"a.json": indexed.to_json(orient="split")})["index"] == [10, 11]
-    assert folder.values({"a.json": indexed.to_json()})["v"] == [{"10": "x", "11": "y"}]
+    assert folder.values({"a.json": indexed.to_json()})["index"] == [10, 11]
+    by_text = indexed.set_index("v").assign(u=2)
+    assert folder.values({"a.json": by_text.to_json()})["w"] == [{"x": 1, "y": 1}]
     assert "so it is one row" in capsys.readouterr().out
 
 

@@ -2,12 +2,16 @@
 
 import io
 from datetime import date
+from itertools import groupby
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlwt
+from odf.opendocument import OpenDocumentSpreadsheet
+from odf.table import Table, TableCell, TableRow
+from odf.text import P
 from pyarrow import feather, orc
 
 import nbfileops
@@ -40,10 +44,16 @@ SURE = {
             "column_4": [None, "CR", None],
         },
     ),
-    "a year as a name": ("country,2023\nPeru,34.4", {"country": ["Peru"], "2023": [34.4]}),
+    "a year beside a sure name": ("id,2023\n7,34", {"id": [7], "2023": [34]}),
+    "years above what looks like years": (
+        "land,2000,2010,2020\nPeru,1950,1999,2040",
+        {"land": ["Peru"], "2000": [1950], "2010": [1999], "2020": [2040]},
+    ),
+    "grouped by spaces": ("n\n1 234\n101 102\n7", {"n": [1234, 101102, 7]}),
+    "prices in quotes": ('sum\n"19,99"\n"5,00"', {"sum": [19.99, 5]}),
     "pandas' own names": ("0,1,2\n0.5,1.5,2.5", {"0": [0.5], "1": [1.5], "2": [2.5]}),
     "Unicode text": ("id\tname\r\n1\tZoë\r\n2\tBo\r\n".encode("utf-16"), TABLE),
-    "only NA": ('"name","x"\n"Ann",NA\n"Bo",NA', {"name": ["Ann", "Bo"], "x": [None, None]}),
+    "only NULL": ("n,x\n1,NULL\n2,NULL", {"n": [1, 2], "x": [None, None]}),
     "sixteen digits": ("gdp\n0.5\n1234567890123456", {"gdp": [0.5, 1234567890123456]}),
     "ticket codes": (
         "ticket\n113803\nPC 17599\n373450",
@@ -77,6 +87,9 @@ def test_a_file_with_one_reading_needs_no_notice(folder, kind):
         (["28-May-15"], "--date-format %d-%b-%y"),
         (["01/02/2026"], "--date-format %d/%m/%Y or --date-format %m/%d/%Y"),
         (["101,102", "101,102,103", "104"], "--decimal ."),
+        (["101 102", "101 102 103", "104"], "--decimal ."),
+        (["101 102", "103 104"], "--decimal ."),
+        (["10,11", "12"], "--decimal ,"),
         (["12345678901234567.89"], "--dtype v=decimal"),
         (["Namibia", "NA", "Peru"], "--na-values 'NA'"),
     ],
@@ -87,6 +100,64 @@ def test_a_column_in_doubt_stays_text(folder, values, option):
     assert folder.values(content) == {"v": values, "n": [1] * len(values)}
     assert option in folder.doubt(content)
     assert folder.values(content, dtype="v=string", strict=True)["v"] == values
+
+
+@pytest.mark.parametrize("items", ["10,11", "101,102,103"])
+def test_what_may_be_a_list_settles_no_other_column(folder, items):
+    content = f'id,pop,items\n1,"1,352","{items}"'
+    assert folder.values(content)["pop"] == ["1,352"]
+    assert "--decimal" in folder.doubt(content)
+
+
+def test_two_choices_are_a_number_on_request(folder):
+    assert folder.values('v\n"10,11"', dtype="v=float", strict=True) == {"v": [10.11]}
+
+
+@pytest.mark.parametrize("code", ["10 11 102", "1.23.456"])
+def test_only_commas_group_digits_in_twos(folder, code):
+    assert folder.values(f'a;b\n{code};"12,34,567"') == {"a": [code], "b": [1234567]}
+
+
+def test_a_column_of_only_na_is_missing_and_named(folder):
+    content = '"name","x"\n"Ann",NA\n"Bo",NA'
+    assert folder.values(content) == {"name": ["Ann", "Bo"], "x": [None, None]}
+    assert "--na-values NA" in folder.doubt(content)
+    assert folder.values(content, na_values="NA", strict=True)["x"] == [None, None]
+    assert folder.values(content, dtype="x=string", strict=True)["x"] == ["NA", "NA"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["country,2023\nPeru,34.4", "apples,2000\npears,15.5\nplums,350", "a,1950,2000\nb,15,350"],
+    ids=range(3),
+)
+def test_years_that_may_be_amounts_are_a_header_with_a_notice(folder, content):
+    header, *rows = content.split("\n")
+    assert ",".join(folder.read(content).columns) == header
+    assert "--no-header" in folder.doubt(content)
+    assert len(folder.read(content, skip_rows=0, strict=True)) == len(rows)
+
+
+@pytest.mark.parametrize("first", ["1999,2005", "1999,2000"])
+def test_years_above_years_may_be_data(folder, first):
+    assert "may be data" in folder.refusal(f"Ann,{first}\nBob,1987,1992\nCy,2001,2003")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "name,n\nMüller,1\nJosé,2\n".encode() + "Köln,3\n".encode("cp1252"),
+        "name,n\nKöln,3\n".encode("cp1252") + "Müller,1\n".encode(),
+        "name,n\nMüller,1\nJosé".encode()[:-1],
+        {"a.log": "Müller\nJosé".encode()[:-1]},
+        {"a.jsonl": '{"a":"Müller"}\n{"a":"José'.encode()[:-1]},
+    ],
+    ids=range(5),
+)
+def test_no_encoding_is_advised_for_damaged_utf8(folder, files):
+    message = folder.refusal(files)
+    assert "cut short or mix two encodings" in message
+    assert "cp1252" not in message
 
 
 def test_a_point_beside_decimal_commas_that_were_typed_into_a_sheet(folder):
@@ -139,6 +210,100 @@ def test_parquet_comes_back_as_it_was_saved(folder):
     assert read["size"].cat.ordered
     assert list(read["size"].cat.categories) == ["S", "M", "L"]
     assert [(type(each), each.day) for each in read["day"]] == [(date, 1), (date, 2), (date, 4)]
+
+
+def indexed(index):
+    return pd.DataFrame({"v": [1.5, 2.5, 3.5]}, index)
+
+
+@pytest.mark.parametrize("index", [[1001, 1007, 1042], [5, 5, 0], range(2021, 2024), range(3)])
+@pytest.mark.parametrize("form", ["parquet", "feather"])
+def test_an_unnamed_index_of_integers_is_kept(folder, form, index):
+    write = pq.write_table if form == "parquet" else feather.write_feather
+    files = {f"a.{form}": saved(lambda file: write(pa.table(indexed(index)), file))}
+    pd.testing.assert_frame_equal(folder.read(files, strict=True), indexed(index))
+    assert list(folder.read(files, rows=2).index) == list(index[:2])
+    assert folder.values(files, name_column="file")["file"] == [*files] * 3
+    assert folder.values(files, columns="index") == {"index": list(index)}
+    assert folder.values(files, rename="index=id")["id"] == list(index)
+    assert folder.values(files, fields=True)["name"] == ["v"]
+
+
+def test_rows_that_pass_through_meet_those_of_a_saved_index(folder):
+    listing = nbfileops.browse(folder.put({"a.parquet": indexed([7, 2, 9]).to_parquet()}))
+    read = nbfileops.read(listing.assign(batch="x"), pass_through=True)
+    assert read["batch"].to_dict() == {7: "x", 2: "x", 9: "x"}
+    assert read["v"].tolist() == [1.5, 2.5, 3.5]
+
+
+def test_the_levels_of_an_unnamed_index_are_columns(folder):
+    frame = indexed(pd.MultiIndex.from_arrays([[2021, 2021, 2022], [*"aba"]]))
+    values = folder.values({"a.parquet": frame.to_parquet()}, strict=True)
+    assert list(values.values()) == [[1.5, 2.5, 3.5], [2021, 2021, 2022], [*"aba"]]
+
+
+def test_the_indexes_of_several_files_are_joined_unless_labels_repeat(folder):
+    files = {"a.parquet": indexed(None).to_parquet(), "b.parquet": indexed([4, 7, 8]).to_parquet()}
+    assert list(folder.read(files, strict=True).index) == [0, 1, 2, 4, 7, 8]
+    files["b.parquet"] = indexed([0, 7, 8]).to_parquet()
+    assert list(folder.read(files).index) == list(range(6))
+    assert "--rename index=label" in folder.doubt(files)
+    assert folder.values(files, rename="index=label", strict=True)["label"] == [0, 1, 2, 0, 7, 8]
+    assert list(folder.read(files, columns="v", strict=True)) == ["v"]
+
+
+def test_json_from_a_filtered_frame(folder):
+    content = pd.DataFrame({"a": [1, 2, 3]}).iloc[[0, 2]].to_json()
+    assert folder.values({"a.json": content}, strict=True) == {"index": [0, 2], "a": [1, 3]}
+    assert folder.values({"a.jsonl": content}) == {"a": [{"0": 1, "2": 3}]}
+    assert folder.values({"a.json": '{"a":{"01234":1}}'}) == {"a": [{"01234": 1}]}
+
+
+def ods(*rows):
+    """Of each cell its attributes and what it shows. A sheet of notes comes first."""
+    book = OpenDocumentSpreadsheet()
+    header = [({"valuetype": "string"}, name) for name in "abc"]
+    for name, lines in (("notes", [[number(5, "005")]]), ("data", [header, *rows])):
+        book.spreadsheet.addElement(table := Table(name=name))
+        for line, equal in groupby(lines):
+            table.addElement(row := TableRow(numberrowsrepeated=len([*equal])))
+            for attributes, shown in line:
+                row.addElement(cell := TableCell(**attributes))
+                if shown:
+                    cell.addElement(P(text=shown))
+    return {"a.ods": saved(book.write)}
+
+
+def number(value, shown=None, **more):
+    return {"valuetype": "float", "value": value, **more}, shown or str(value)
+
+
+def test_an_ods_keeps_the_zeros_that_it_shows(folder):
+    twice = [number(1234, "01234", numbercolumnsrepeated=2), number(1.5, "02")]
+    files = ods(twice, twice, [number(98765), number(7, "00007"), number(3)])
+    assert folder.values(files, sheet="data", strict=True) == {
+        "a": ["01234", "01234", "98765"],
+        "b": ["01234", "01234", "00007"],
+        "c": [1.5, 1.5, 3],
+    }
+
+
+def test_a_formula_without_its_value_in_an_ods(folder):
+    def files(cell):
+        return ods([number(1, formula="of:=1"), number(2), cell])
+
+    assert "formula in C2" in folder.refusal(files(({"formula": "of:=[.A2]"}, "")), sheet="data")
+    empty = {"formula": 'of:=""', "valuetype": "string", "stringvalue": ""}
+    assert folder.values(files((empty, "")), sheet="data") == {"a": [1], "b": [2], "c": [None]}
+
+
+def test_merged_cells_are_named_in_ods_and_xls(folder):
+    top = [number(1), number(2), number(3, numberrowsspanned=2)]
+    assert "such as C2:C3" in folder.doubt(ods(top, [number(4), number(5)]), sheet="data")
+    sheet = (book := xlwt.Workbook()).add_sheet("one")
+    sheet.write(0, 0, "n"), sheet.write(1, 0, 1), sheet.write(2, 0, 2), sheet.write(0, 1, "g")
+    sheet.write_merge(1, 2, 1, 1, "x")
+    assert "such as B2:B3" in folder.doubt({"a.xls": saved(book.save)})
 
 
 def test_a_failure_names_its_real_cause(folder):
