@@ -53,7 +53,7 @@ def why_undecodable(failure: UnicodeDecodeError) -> str:
             "--encoding would garble its UTF-8. Else give --encoding, --compression or --parser."
         )
     return (
-        f"{cause}. If no part of it is UTF-8, give --encoding, such as cp1252 for a file from "
+        f"{cause}. Give --encoding if no part of it is UTF-8, such as cp1252 for a file from "
         "Windows, or --compression or --parser."
     )
 
