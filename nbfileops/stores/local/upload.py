@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import stat
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,8 @@ from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Staged, Upload, WriteOptions
 from nbfileops.stores.entries import EPOCH
 from nbfileops.stores.local.disk import CHUNK, Disk
+from nbfileops.stores.local.permissions import carry_over, replaced_file
+from nbfileops.stores.modes import OWN
 from nbfileops.stores.staging import staged_path
 
 T = TypeVar("T")
@@ -78,26 +79,25 @@ class LocalUpload(Upload):
 
     def _append(self, batch: list[bytes]) -> FileIO:
         if self._file is None:
-            mode = 0o666 if self._options.mode is None else self._options.mode
-            try:
-                self._file = FileIO(
-                    self._store.url(self._staged), "x", opener=partial(os.open, mode=mode)
-                )
-            except FileNotFoundError:
-                raise self._store.not_found(folder_of(self._path)) from None
-            if self._options.overwrite and not WINDOWS:
-                self._keep_permissions(self._file)
+            self._file = self._create()
         for data in batch:
             while (written := self._file.write(data)) < len(data):
                 data = data[written:]
         return self._file
 
-    def _keep_permissions(self, file: FileIO) -> None:
-        """Replacing a private file must not open it to others."""
-        with suppress(OSError):
-            old = os.lstat(self._store.url(self._path))
-            if stat.S_ISREG(old.st_mode):
-                os.fchmod(file.fileno(), old.st_mode & 0o777)
+    def _create(self) -> FileIO:
+        """Whoever opens the file while it is too open can read all that is written later."""
+        final, options = self._store.url(self._path), self._options
+        old = replaced_file(final) if options.overwrite and not WINDOWS else None
+        mode = OWN if old else 0o666 if options.mode is None else options.mode
+        try:
+            file = FileIO(self._store.url(self._staged), "x", opener=partial(os.open, mode=mode))
+        except FileNotFoundError:
+            raise self._store.not_found(folder_of(self._path)) from None
+        if old:
+            with suppress(OSError):
+                carry_over(final, old, file.fileno())
+        return file
 
     def _finish(self) -> Staged:
         with self._append(self._held) as file:
