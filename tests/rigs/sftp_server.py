@@ -24,6 +24,9 @@ no-lstat        has no LSTAT
 no-stat         forbids both kinds of stat, and lists all the same
 vague-stat      answers the stat of a missing path with "Failure"
 no-types        tells a folder from a file only in a listing's line of text
+no-modes        refuses each request that carries a mode
+deaf-open       ignores the mode of an OPEN
+mode-000        gives that mode for each file and folder, as does mode-744 or mode-444
 touchy          drops an upload during which FSETSTAT was tried
 invents         calls each missing path a folder
 forgetful       empties each file that is opened for writing
@@ -159,7 +162,22 @@ class Files(asyncssh.SFTPServer):
     def map_path(self, path):
         return path.replace(b"\\", b"/") if self.user == "windows" else path
 
+    def check_mode(self, attributes):
+        if self.user == "no-modes" and attributes.permissions is not None:
+            raise asyncssh.SFTPPermissionDenied("Permission denied")
+
+    def mkdir(self, path, attributes):
+        self.check_mode(attributes)
+        return super().mkdir(path, attributes)
+
+    def setstat(self, path, attributes):
+        self.check_mode(attributes)
+        return super().setstat(path, attributes)
+
     def open(self, path, flags, attributes):
+        self.check_mode(attributes)
+        if self.user == "deaf-open":
+            attributes = asyncssh.SFTPAttrs()
         if self.user == "forgetful" and flags & asyncssh.FXF_WRITE:
             flags |= asyncssh.FXF_TRUNC
         if self.user == "no-dots" and os.path.basename(path).startswith(b"."):
@@ -247,6 +265,8 @@ class Files(asyncssh.SFTPServer):
         found.size = {"no-sizes": 0, "big-sizes": found.size + 1000}.get(self.user, found.size)
         if self.user == "no-types":
             found.permissions &= 0o777
+        if self.user.startswith("mode-"):
+            found.permissions = found.permissions & ~0o777 | int(self.user[5:], 8)
         return found
 
     async def scandir(self, path):

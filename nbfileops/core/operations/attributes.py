@@ -1,4 +1,4 @@
-"""Gives a copy its source's headers, tags, KMS key and ACL, and names those that it cannot have."""
+"""Gives a copy its source's mode, headers, tags, KMS key and ACL, and names those that it lacks."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -7,11 +7,13 @@ from functools import partial
 from nbfileops.base.errors import FileOpsError
 from nbfileops.base.tasks import each
 from nbfileops.core.listing.lookup import stat
+from nbfileops.core.operations.compare.listings import is_archive
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.operations.times import COPY_OF, MTIME
 from nbfileops.core.run import Run
 from nbfileops.stores.attributes import ACL, SEPARATE
 from nbfileops.stores.entries import Entry
+from nbfileops.stores.modes import for_another_machine
 from nbfileops.stores.properties import NO_PROPERTIES, Properties
 
 METADATA = "metadata"
@@ -32,6 +34,11 @@ def to_write(step: Step, source: Entry) -> dict[str, str]:
     }
     step.missing_attributes = [name for name in _names(step, source) if name not in written]
     return written
+
+
+def mode_to_write(step: Step, source: Entry) -> int | None:
+    is_local = step.store.address.protocol == "local" and not is_archive(step.store)
+    return source.mode if is_local else for_another_machine(source.mode)
 
 
 async def complete(step: Step, policy: Policy, run: Run) -> None:

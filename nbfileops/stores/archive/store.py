@@ -54,7 +54,11 @@ class ArchiveStore(Store):
         self.base, self.context = base, context
         at_once = min(base.abilities.concurrency, MOST_AT_ONCE)
         self.abilities = Abilities(
-            tree_listing=True, whole_files=True, time_step=2.0, concurrency=at_once
+            tree_listing=True,
+            whole_files=True,
+            time_step=2.0,
+            permissions=True,
+            concurrency=at_once,
         )
         self._archives: dict[str, _Archive | None] = {}  # None where the name is no archive.
         self._looking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

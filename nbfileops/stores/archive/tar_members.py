@@ -100,7 +100,8 @@ class TarMembers(Members[tarfile.TarInfo]):
                 member = self.members.get(self.path_of(first) or "", member)
         kind: Kind = "folder" if member.isdir() else "file" if member.isreg() else "link"
         etag = f"W/{member.size}-{self._version}"
-        self.add(Entry(path, member.size, etag, modified, kind), member)
+        mode = None if kind == "link" else member.mode & 0o777
+        self.add(Entry(path, member.size, etag, modified, kind, mode=mode), member)
 
     def _text(self, member: tarfile.TarInfo, field: str, name: str) -> str:
         if field in member.pax_headers and "hdrcharset" not in member.pax_headers:

@@ -34,7 +34,7 @@ def write_options(step: Step, entry: Entry, policy: Policy, delivery: Delivery) 
         overwrite=step.overwrite,
         size=entry.size if step.store.abilities.true_sizes and not delivery.by_openpgp else None,
         modified=time,
-        mode=entry.mode,
+        mode=attributes.mode_to_write(step, entry),
         content_type=content_type,
         content_encoding=entry.content_encoding,
         metadata=metadata,

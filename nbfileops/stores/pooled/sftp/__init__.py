@@ -21,6 +21,7 @@ class SftpStore(PooledStore[SftpSession]):
         rename=True,
         create_if_absent=True,
         keeps_time=True,
+        permissions=True,
         links=True,
         read_may_remove=True,
         concurrency=CONNECTIONS * CHANNELS,
@@ -40,6 +41,9 @@ class SftpStore(PooledStore[SftpSession]):
     async def close(self) -> None:
         await super().close()
         self._connections.close()
+
+    async def make_folder_with(self, path: str, mode: int) -> None:
+        await self.call(path, lambda session: session.make_folder_with(path, mode))
 
     async def identity(self, path: str) -> str:
         folder, name = folder_of(path), path.rpartition("/")[2]

@@ -11,10 +11,19 @@ from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import parent_of
 from nbfileops.stores.contract import WriteOptions
 from nbfileops.stores.entries import Entry
+from nbfileops.stores.modes import OWN, for_another_machine
 from nbfileops.stores.pooled.session import CHUNK, Reader, Session, Writer
 from nbfileops.stores.pooled.sftp import protocol
 from nbfileops.stores.pooled.sftp.connections import SshConnection
+from nbfileops.stores.pooled.sftp.permissions import (
+    entry_of,
+    give_owner,
+    kept_mode,
+    mode_field,
+    replaced_file,
+)
 from nbfileops.stores.pooled.sftp.protocol import (
+    Attributes,
     Code,
     Packet,
     SftpClient,
@@ -118,7 +127,7 @@ class SftpReader(Reader):
         seen = None
         try:
             try:
-                seen = client.entry(path, looking)
+                seen = entry_of(client.attributes(looking), path, self._ssh)
             except StatusError as failure:
                 if failure.is_limit or self._ssh.is_openssh:
                     raise
@@ -145,7 +154,8 @@ class SftpReader(Reader):
         """As the handle has it, if the server tells."""
         if self._is_open:
             with suppress(StatusError):
-                return self._client.look_up(self._path, Packet.FSTAT, self._handle)
+                found = self._client.attributes(self._client.send(Packet.FSTAT, self._handle))
+                return entry_of(found, self._path, self._ssh)
         return None
 
     def _ask(self, offset: int, count: int) -> tuple[int, int, int]:
@@ -208,7 +218,7 @@ class SftpWriter(Writer):
     def __init__(
         self, final: RemoteFile, staged: bytes, options: WriteOptions, offset: int
     ) -> None:
-        self._session, ssh, self._client, self._final, final_name = final
+        self._session, self._ssh, self._client, self._final, final_name = final
         self._store = self._session.store
         self._name, self._options, self._offset = staged, options, offset
         self._unconfirmed: deque[tuple[int, int]] = deque()  # Request, offset.
@@ -216,19 +226,11 @@ class SftpWriter(Writer):
         self._syncing: int | None = None
         client = self._client
         self._is_direct = staged == final_name
-        replaces = options.overwrite and not (offset or self._is_direct)
-        looking = client.send(Packet.LSTAT, final_name) if replaces else None
-        how = protocol.WRITE if offset else protocol.WRITE | protocol.CREATE | protocol.TRUNCATE
-        how |= protocol.EXCLUSIVE if self._is_direct and not options.overwrite else 0
-        fields = self._name, word(how)
-        # Some other servers drop an upload during which a request failed, as FSETSTAT may. They
-        # get the mode on opening, and again after the close, as their umask may have cut it.
-        opening = client.send(Packet.OPEN, *fields, word(0)) if ssh.is_openssh else None
-        self._mode = b"" if looking is None else self._old_mode(looking)
+        self._mode = None if self._ssh.is_windows else for_another_machine(options.mode)
+        self._old: Attributes | None = None  # Of the file whose permissions the new one gets.
+        self._new: Attributes | None = None
         try:
-            if opening is None:
-                opening = client.send(Packet.OPEN, *fields, self._mode or word(0))
-            self._handle = string(client.reply(opening).string())
+            self._open(final_name)
         except StatusError as failure:
             if failure.is_missing:
                 raise self._store.not_found(parent_of(final.path)) from None
@@ -241,9 +243,6 @@ class SftpWriter(Writer):
                 f"The server cannot go on with {self._store.url(final.path)} after a pause. "
                 "Allow more connections, or use a lower --jobs.",
             )
-        if self._mode and ssh.is_openssh:
-            client.ignore(client.send(Packet.FSETSTAT, self._handle, self._mode))
-            self._mode = b""
 
     def write(self, data: bytes) -> None:
         block = self._client.large_block if len(data) > CHUNK else protocol.BLOCK
@@ -265,9 +264,11 @@ class SftpWriter(Writer):
         if options.durable and FSYNC in client.extensions:
             self._syncing = client.send(Packet.EXTENDED, string(FSYNC), self._handle)
             self._unconfirmed.append((self._syncing, self._offset))
+        if self._ssh.is_openssh and self._old:
+            self._carry_over_by_handle(self._old)
         self._send_close()
-        if self._mode:
-            client.ignore(client.send(Packet.SETSTAT, self._name, self._mode))
+        if not self._ssh.is_openssh and (mode := self._mode_after_close()):
+            client.ignore(client.send(Packet.SETSTAT, self._name, mode_field(mode)))
         dating = None
         if options.modified:
             seconds = min(max(int(options.modified.timestamp()), 0), 0xFFFFFFFF)
@@ -281,29 +282,107 @@ class SftpWriter(Writer):
             raise
         if dating:
             self._note_dating(dating)
-        with suppress(StatusError):
-            if (size := client.reply(looking).attributes().size) == self._offset:
-                return size
-        try:
-            # A server that works on several requests at once may have looked too early.
-            found = client.ask(Packet.STAT, self._name).attributes()
-        except StatusError as failure:
-            if failure.is_missing and not self._is_direct:
-                raise
+        if (found := self._stored(looking)) is None or stat.S_ISDIR(found.mode):
             return self._offset  # As in a folder for uploads only. Each write was confirmed.
-        return self._offset if stat.S_ISDIR(found.mode) else found.size
+        if self._old and not self._ssh.is_openssh:
+            self._carry_over_by_name(self._old, found)
+        return found.size
 
     def close(self) -> None:
         self._send_close()
         self._confirm(self._offset)
 
-    def _old_mode(self, looking: int) -> bytes:
-        """Replacing a private file must not open it to others."""
+    def _open(self, final_name: bytes) -> None:
+        client, ssh, options = self._client, self._ssh, self._options
+        how = protocol.WRITE | (0 if self._offset else protocol.CREATE | protocol.TRUNCATE)
+        how |= protocol.EXCLUSIVE if self._is_direct and not options.overwrite else 0
+        if not options.overwrite or (self._is_direct and self._mode is None):
+            self._create(how, self._mode)
+            return
+        looking = client.send(Packet.LSTAT, final_name)
+        if ssh.is_openssh and not self._is_direct:
+            self._create_while_looking(how, final_name, looking)
+            return
+        old = replaced_file(client, ssh, final_name, looking)
+        if old and self._is_direct:  # It is rewritten in place, and so keeps all that it has.
+            old = self._mode = None
+        self._old = old
+        self._create(how, kept_mode(old, None) | OWN if old else self._mode)
+
+    def _create(self, how: int, mode: int | None) -> None:
+        self._take_handle(self._send_open(how, mode), how, mode)
+
+    def _send_open(self, how: int, mode: int | None) -> int:
+        return self._client.send(Packet.OPEN, self._name, word(how), mode_field(mode))
+
+    def _take_handle(self, opening: int, how: int, mode: int | None) -> None:
+        try:
+            self._handle = string(self._client.reply(opening).string())
+        except StatusError as failure:
+            if mode is None or failure.is_missing or failure.is_limit:
+                raise
+            self._create(how, None)  # The mode may be what was refused.
+
+    def _create_while_looking(self, how: int, final_name: bytes, looking: int) -> None:
+        """OpenSSH answers in order, so one round trip serves unless a private file is involved."""
+        client = self._client
+        opening = self._send_open(how, self._mode)
+        describing = client.send(Packet.LSTAT, self._name)
+        old = self._old = replaced_file(client, self._ssh, final_name, looking)
         with suppress(StatusError):
-            mode = self._client.reply(looking).attributes().mode
-            if stat.S_ISREG(mode) and mode & 0o777:
-                return word(protocol.MODE) + word(mode & 0o777)
-        return b""
+            self._new = client.reply(describing).attributes()
+        self._take_handle(opening, how, self._mode)
+        if not (old and self._new) or self._offset:
+            return
+        wanted, has = kept_mode(old, self._new) | OWN, self._new.mode & 0o777
+        if has & ~wanted & 0o044 or (self._mode and has != wanted):
+            # A change of mode may be forbidden, and would not shut out who has it open already.
+            closing = client.send(Packet.CLOSE, self._handle)
+            client.ignore(closing, client.send(Packet.REMOVE, self._name))
+            self._create(how, wanted)
+            client.ignore(client.send(Packet.FSETSTAT, self._handle, mode_field(wanted)))
+
+    def _carry_over_by_handle(self, old: Attributes) -> None:
+        client, new = self._client, self._new
+        if new:
+            client.ignore(*give_owner(client, Packet.FSETSTAT, self._handle, old, new))
+            if kept_mode(old, new) != kept_mode(old, old):  # It depends on the group.
+                with suppress(StatusError):
+                    new = client.ask(Packet.LSTAT, self._name).attributes()
+        client.ignore(client.send(Packet.FSETSTAT, self._handle, mode_field(kept_mode(old, new))))
+
+    def _mode_after_close(self) -> int | None:
+        """Some servers drop an upload during which a request failed, as FSETSTAT may.
+
+        Their umask may have cut the mode of the opening, or they may have ignored it.
+        """
+        if self._old:
+            return kept_mode(self._old, None)
+        return self._mode if self._mode and not self._mode & 0o077 else None
+
+    def _carry_over_by_name(self, old: Attributes, new: Attributes) -> None:
+        """Each reply is awaited, as these servers may work on several requests at once."""
+        client = self._client
+        for request in give_owner(client, Packet.SETSTAT, self._name, old, new):
+            with suppress(StatusError):
+                client.reply(request)
+        with suppress(StatusError):
+            if kept_mode(old, new) != kept_mode(old, old):
+                new = client.ask(Packet.STAT, self._name).attributes()
+            if (mode := kept_mode(old, new)) != kept_mode(old, None):
+                client.ask(Packet.SETSTAT, self._name, mode_field(mode))
+
+    def _stored(self, looking: int) -> Attributes | None:
+        with suppress(StatusError):
+            if (found := self._client.reply(looking).attributes()).size == self._offset:
+                return found
+        try:
+            # A server that works on several requests at once may have looked too early.
+            return self._client.ask(Packet.STAT, self._name).attributes()
+        except StatusError as failure:
+            if failure.is_missing and not self._is_direct:
+                raise
+            return None
 
     def _note_dating(self, request: int) -> None:
         """Many servers keep no times, and refuse to set one."""

@@ -103,11 +103,17 @@ class StatusError(Exception):
         return self.code in (Code.NO_SUCH_FILE, Code.NO_SUCH_PATH, Code.NOT_A_DIRECTORY)
 
 
+class Owner(NamedTuple):
+    user: int
+    group: int
+
+
 class Attributes(NamedTuple):
     size: int = 0
     mode: int = stat.S_IFREG
     seconds: int | None = None
     has_type: bool = True  # Else the type in `mode` is a guess.
+    owner: Owner | None = None
 
     def to_entry(self, path: str) -> Entry | None:
         """Pipes, sockets and devices are not files."""
@@ -151,13 +157,13 @@ class Reply:
     def attributes(self, usual_type: int = stat.S_IFREG) -> Attributes:
         present = self.word()
         size = self.long() if present & SIZE else 0
-        self._at += 8 if present & OWNER else 0
+        owner = Owner(self.word(), self.word()) if present & OWNER else None
         mode = self.word() if present & MODE else 0
         modified = self.long() & 0xFFFFFFFF if present & TIMES else None  # After the access time.
         for _ in range(2 * self.word() if present & EXTENDED else 0):
             self.string()
         has_type = bool(stat.S_IFMT(mode))
-        return Attributes(size, mode if has_type else mode | usual_type, modified, has_type)
+        return Attributes(size, mode if has_type else mode | usual_type, modified, has_type, owner)
 
 
 class SftpClient:

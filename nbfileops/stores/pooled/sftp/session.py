@@ -12,6 +12,7 @@ from nbfileops.stores.entries import Entry, to_batch
 from nbfileops.stores.pooled.session import MINIO_MARKER, BlockingStore, Reader, Session, Writer
 from nbfileops.stores.pooled.sftp.connections import SshConnection
 from nbfileops.stores.pooled.sftp.files import RemoteFile, SftpReader, SftpWriter
+from nbfileops.stores.pooled.sftp.permissions import entry_of, mode_field
 from nbfileops.stores.pooled.sftp.protocol import (
     Attributes,
     Code,
@@ -19,7 +20,6 @@ from nbfileops.stores.pooled.sftp.protocol import (
     SftpClient,
     StatusError,
     string,
-    word,
 )
 from nbfileops.stores.servers import misread_name
 from nbfileops.stores.staging import is_staged, staged_path
@@ -93,8 +93,8 @@ class SftpSession(Session):
                 raise
             return self._listed(path, follow_links, failure)
         if found and not found.has_type:
-            found = found._replace(mode=self._type_of(path, follow_links))
-        entry = found.to_entry(path) if found else None
+            found = found._replace(mode=self._type_of(path, follow_links) | found.mode & 0o777)
+        entry = entry_of(found, path, self.ssh)
         if entry and entry.type == "folder" and self._invents_folders(entry.path):
             return entry if self._is_real_folder(entry.path) else None
         return entry
@@ -133,10 +133,22 @@ class SftpSession(Session):
         self.changing = True
         self.client.ask(Packet.REMOVE, self.name(path))
 
-    def mkdir(self, path: str) -> None:
+    def mkdir(self, path: str, mode: int | None = None) -> None:
         if self._quirks.invents_folders and self.stat(path.removesuffix("/")):
             raise self.store.not_a_folder(path)  # The server would let the two share the name.
-        self.client.ask(Packet.MKDIR, self.name(path), word(0))
+        self.client.ask(Packet.MKDIR, self.name(path), mode_field(mode))
+
+    def make_folder_with(self, path: str, mode: int) -> None:
+        if path and not (self.ssh.is_windows or self.stat(path)):
+            self.make_folder(parent_of(path), path)
+            try:
+                self.mkdir(path, mode & ~stat.S_IWOTH | stat.S_IRWXU)
+                return
+            except StatusError as failure:
+                if failure.is_limit:
+                    raise
+        # That finds the cause of a refusal, or does without the mode if that was the cause.
+        self.make_folder(path, path)
 
     def rmdir(self, path: str) -> None:
         self._invents_folders(path)  # That tells MinIO, also for a login that may not read.
@@ -227,7 +239,7 @@ class SftpSession(Session):
         # A folder for uploads only lists as empty, whatever it holds.
         if not siblings and refusal.code == Code.PERMISSION_DENIED:
             raise refusal
-        entry = found.to_entry(path.removesuffix("/")) if found else None
+        entry = entry_of(found, path.removesuffix("/"), self.ssh)
         if entry and entry.type == "link" and follow_links:
             raise refusal
         return entry
