@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import groupby
 
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import folders_above
 from nbfileops.core.listing.lookup import stat
 from nbfileops.core.operations import attributes
+from nbfileops.core.operations.run.private_folders import make_private_folders
 from nbfileops.core.operations.run.scheduler import Scheduler
 from nbfileops.core.operations.steps import Policy, Step
 from nbfileops.core.run import Run
@@ -34,22 +34,7 @@ class Folders:
 
     async def keep_private(self, steps: Sequence[Step]) -> None:
         """Makes new folders before their files, each no more open than its source."""
-
-        async def make(step: Step) -> None:
-            target = step.destination
-            source = await stat(step.source, self._run)
-            if source and source.mode is not None and source.mode & 0o055 != 0o055:
-                making = partial(target.store.make_folder_with, target.path, source.mode)
-                await self._run.retrying(making, target.store)
-
-        new = [
-            step
-            for step in steps
-            if step.is_folder and step.pending and step.target and not step.changes_case
-            if step.store.abilities.permissions and step.target.store.abilities.permissions
-        ]
-        for _, level in groupby(sorted(new, key=_level), _level):
-            await self._scheduler.run_all(list(level), make, AT_ONCE)
+        await make_private_folders(steps, self._policy, self._scheduler, self._run)
         moved = [step for step in steps if step.is_folder and self._takes_acl_along(step)]
         for _, level in groupby(sorted(moved, key=_level), _level):
             await self._scheduler.run_all(list(level), self._make_with_acl, AT_ONCE)
