@@ -36,6 +36,7 @@ class Policy:
     if_exists: IfExists = "error"
     no_check: bool = False
     checksum: bool = False  # Equal times do not show that two files are equal.
+    for_sync: bool = False  # Another verb does a part of a sync, such as its backups.
     jobs: int | None = None
     properties: Properties = NO_PROPERTIES  # For the targets, or for `set`.
     key: Key | None = None  # Opens the envelopes of S3's encryption clients.

@@ -83,7 +83,7 @@ def _folders_above(step: Step, policy: Policy) -> Iterator[tuple[Location, Locat
     home folder would shut the folder that it is delivered to.
     """
     source, target = step.source.parent, step.destination.parent
-    is_mirror = policy.verb == "sync"
+    is_mirror = policy.verb == "sync" or policy.for_sync
     for _ in range(step.relative.removesuffix("/").count("/")):
         if is_mirror or source.name == target.name:
             yield source, target

@@ -24,6 +24,7 @@ class SyncRequest:
         """For the part of the work that another verb does. It replaces nothing."""
         policy = replace(self.operation.policy, verb=verb, if_exists="error", checksum=False)
         policy = replace(policy, properties=Properties())  # A backup keeps its own.
+        policy = replace(policy, for_sync=True)
         return replace(self.operation, policy=policy, target=self.backup_dir)
 
 

@@ -145,6 +145,6 @@ def test_a_private_folder_stays_so_in_a_backup_and_when_it_comes_back(local, pri
     rows = nbfileops.sync(
         f"{local.url}source/", f"{local.url}a/", delete=True, yes=True, backup_dir=f"{local.url}b/"
     )
-    assert private("b")[1:] == [0o755, 0o700]
+    assert private("b") == [0o700, 0o755, 0o700]
     nbfileops.undo(rows, yes=True)
     assert private("a") == [0o700, 0o755, 0o700]
