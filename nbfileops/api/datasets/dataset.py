@@ -12,6 +12,7 @@ from pyarrow import fs
 
 from nbfileops.api.datasets import formats
 from nbfileops.api.datasets.files import DataFile, Handler
+from nbfileops.api.datasets.guards import check_headers_agree
 from nbfileops.api.datasets.inspection import Inspection, data_files
 from nbfileops.api.datasets.scanners import FileSystemDataset, UnionDataset
 from nbfileops.api.datasets.schemas import joined
@@ -24,7 +25,6 @@ from nbfileops.core.files.table_formats import in_tables, is_log_file, may_be_ta
 from nbfileops.core.listing.partitions import partition_columns
 from nbfileops.core.run import Run
 from nbfileops.stores.entries import TEXT
-from nbfileops.stores.local import LocalStore
 from nbfileops.stores.locations import Location
 
 _PARTITIONS = re.compile(r"(?:(?<![^/])[^/=]+=[^/]*/)+$")
@@ -49,6 +49,7 @@ def dataset(frame: pd.DataFrame, format: Any, partitions: bool, loose_files: boo
     files = [file for file in files if file.schema is not None]
     if not files:
         raise error("bad_input", "These rows name no file with data, so there is no schema.")
+    check_headers_agree(files)
     schema = joined(files)
     names = tuple(schema.names)
     for file in files:
@@ -112,19 +113,12 @@ def _same_format(one: DataFile, other: DataFile) -> bool:
 
 
 def _of_one_format(group: list[tuple[DataFile, Any]], schema: pa.Schema) -> ds.Dataset:
+    """Local files too go through a handler: Arrow would cast a new version to the old types."""
     files = {formats.arrow_path(file): file for file, _ in group}
-    is_local = all(  # Arrow reads the disk faster by itself.
-        isinstance(file.location.store, LocalStore)
-        and path == file.location.url
-        and not file.columns
-        for path, file in files.items()
-    )
-    format, disk, fragments = group[0][0].format, fs.LocalFileSystem(), []
+    format, fragments = group[0][0].format, []
     for file, guarantee in group:
         path = formats.arrow_path(file)
         # Its own handler, so that a fragment that is sent to a worker takes no other file along.
-        own = disk if is_local else fs.PyFileSystem(Handler({path: file}))
+        own = fs.PyFileSystem(Handler({path: file}))
         fragments.append(format.make_fragment(path, own, guarantee))
-    if is_local:
-        return ds.FileSystemDataset(fragments, schema, format, disk)
     return FileSystemDataset(fragments, schema, format, fs.PyFileSystem(Handler(files)))

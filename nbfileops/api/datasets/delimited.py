@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from pyarrow import csv
 
+from nbfileops.api.datasets.files import DataFile
+from nbfileops.api.datasets.guards import Guards
 from nbfileops.api.datasets.scans import ScannedFile
 
-# A code, a phone number, or an exponent beyond a float's.
-_NOT_A_QUANTITY = r"^\s*(\+|-?0[\dxX])|[eE]\+?(309|3[1-9]\d|[4-9]\d\d|[1-9]\d{3})"
-_GROUPED = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
 _TOO_LONG_FOR_A_FLOAT = r"^\s*-?\d{16,}\s*$"
 
 
@@ -26,23 +25,31 @@ def format_of(head: bytes, kind: str) -> ds.CsvFileFormat:
     return ds.CsvFileFormat(parsing, convert_options=values)
 
 
-def types_of(lines: bytes, format: ds.CsvFileFormat) -> tuple[pa.Schema, frozenset[str]]:
-    """With the columns that have numbers too long for a float."""
+def types_of(
+    lines: bytes, format: ds.CsvFileFormat, head_of: DataFile | None = None
+) -> tuple[pa.Schema, frozenset[str]]:
+    """With the columns whose whole numbers a float would round.
+
+    `head_of` is the file if these are its first lines, whose header is then checked.
+    """
 
     def table(converting: csv.ConvertOptions) -> pa.Table:
         reading = csv.ReadOptions(use_threads=False, block_size=len(lines) + 1)
         return csv.read_csv(pa.BufferReader(lines), reading, format.parse_options, converting)
 
-    guessed = table(format.default_fragment_scan_options.convert_options).schema
-    if pa.binary() in guessed.types:
+    guessed = table(format.default_fragment_scan_options.convert_options)
+    if pa.binary() in guessed.schema.types:
         raise UnicodeError("it is not UTF-8 text")
+    texts = table(_as_texts(guessed.schema))
+    guards = Guards(texts, format.parse_options.delimiter)
+    if head_of:
+        guards.check_header(head_of)
     fields, long = [], set()
-    for field, texts in zip(guessed, table(_as_texts(guessed)).columns, strict=True):
+    for at, field in enumerate(guessed.schema):
         is_number = pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
-        if is_number and _matches(texts, _TOO_LONG_FOR_A_FLOAT):
+        if is_number and _matches(texts[at], _TOO_LONG_FOR_A_FLOAT):
             long.add(field.name)
-        is_code = is_number and (_matches(texts, _NOT_A_QUANTITY) or _may_group(texts, format))
-        fields.append(field.with_type(pa.string()) if is_code else field)
+        fields.append(field if guards.allow(at, guessed[at]) else field.with_type(pa.string()))
     return pa.schema(fields), frozenset(long)
 
 
@@ -65,14 +72,6 @@ def blocks(file: IO[bytes], format: ds.CsvFileFormat, schema: pa.Schema) -> Iter
 
 def _as_texts(schema: pa.Schema) -> csv.ConvertOptions:
     return csv.ConvertOptions(column_types=dict.fromkeys(schema.names, pa.string()))
-
-
-def _may_group(texts: pa.ChunkedArray, format: ds.CsvFileFormat) -> bool:
-    """Where semicolons separate the values, 1.500 may be fifteen hundred."""
-    if format.parse_options.delimiter != ";":
-        return False
-    dotted = texts.filter(pc.match_substring(texts, "."))
-    return bool(pc.all(pc.match_substring_regex(dotted, _GROUPED)).as_py())
 
 
 def _matches(texts: pa.ChunkedArray, pattern: str) -> bool:

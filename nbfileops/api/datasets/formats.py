@@ -96,7 +96,7 @@ def inspect(file: DataFile) -> None:
         file.schema, file.long_numbers = json_lines.types_of(head)
     else:
         file.format = delimited.format_of(head, file.kind)
-        file.schema, file.long_numbers = delimited.types_of(head, file.format)
+        file.schema, file.long_numbers = delimited.types_of(head, file.format, file)
 
 
 def _head(file: DataFile) -> tuple[bytes, bool]:

@@ -178,8 +178,67 @@ def test_another_files_fractions_do_not_round_long_numbers(local):
 
 
 def test_numbers_that_would_change_stay_text(local):
-    local.put("a.csv", b"grouped;plain;huge\n1.500;1.500;1e999\n20;2.25;1\n")
-    assert rows(local)[0] == {"grouped": "1.500", "plain": 1.5, "huge": "1e999"}
+    local.put("a.csv", b"grouped;huge\n1.500;1e999\n20;1\n")
+    assert rows(local)[0] == {"grouped": "1.500", "huge": "1e999"}
+    local.put("a.csv", b"plain;more\n1.500;1\n2.25;1\n")
+    assert rows(local)[0]["plain"] == 1.5
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["12E3", "15"],
+        ["12345678901234567.89", "1"],
+        ["0.12345678901234567891", "1"],
+        ["1e-999", "1"],
+        ["0x1F", "1"],
+        ["+4930123456", "1"],
+        ["true", "1"],
+    ],
+    ids=lambda values: values[0],
+)
+def test_what_fread_keeps_as_text_stays_text(local, values):
+    url = local.put("a.csv", "\n".join(["value", *values]).encode())
+    assert [row["value"] for row in rows(local)] == list(nbfileops.read(url)["value"]) == values
+
+
+def test_plain_numbers_and_truth_values_keep_their_types(local):
+    local.put("a.csv", b"n,x,gap,ok\n-1,1.5e-3,nan,true\n,0.30000000000000004,nan,\n")
+    types = listed(local).files.dataset().schema.types
+    assert types == [pa.int64(), pa.float64(), pa.float64(), pa.bool_()]
+
+
+@pytest.mark.parametrize(
+    "data", [b"1,2\n3,4\n", b"0,1\n3,4\n", b"a@b.org,x\nc@d.org,y\n", b"ann,red\nann,red\n"]
+)
+def test_a_first_row_of_data_is_not_taken_for_the_header(local, data):
+    local.put("a.csv", data)
+    assert "a.csv may be no header" in refusal(local).message
+    named = ds.CsvFileFormat(read_options=csv.ReadOptions(column_names=["a", "b"]))
+    assert (len(rows(local, format=named)), len(rows(local, format=ds.CsvFileFormat()))) == (2, 1)
+
+
+def test_first_rows_of_text_that_disagree_are_no_headers(local):
+    local.put("a.csv", b"ann,red\nbob,blue\n")
+    assert rows(local) == [{"ann": "bob", "red": "blue"}]
+    local.put("b.csv", b"cy,green\ndee,grey\n")
+    assert "a.csv may be no header" in refusal(local).message
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("a.csv", b"zip\n1234\n", b"zip\n00123\n"),
+        ("a.parquet", parquet(zip=range(50_000)), parquet(zip=["00123"])),
+    ],
+    ids=["csv", "parquet"],
+)
+def test_a_rewritten_local_file_is_not_read_in_its_old_types(local, name, old, new):
+    local.put(name, old)
+    dataset = listed(local).files.dataset()
+    local.put(name, new)
+    with pytest.raises(FileOpsError, match="has changed"):
+        dataset.to_table()
 
 
 @pytest.mark.parametrize(
