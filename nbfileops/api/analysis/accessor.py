@@ -44,8 +44,8 @@ class Files:
         """The files that are known to have the same bytes as another, most wasteful first.
 
         Adds `group`, `compared`, and `redundant`, which is set for all but a group's oldest file.
-        Only S3's tags can show equal bytes; `verify` gets checksums for the other files of equal
-        size, reading them if need be.
+        It finds files with equal S3 tags, and reads them unless the tags are Amazon's. `verify`
+        also gets checksums for the other files of equal size, reading them if need be.
         """
         from nbfileops.api.analysis.duplicates import duplicates
 

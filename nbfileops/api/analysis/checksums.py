@@ -28,9 +28,10 @@ AT_ONCE = 8
 
 
 def content_tags(frame: pd.DataFrame, verify: bool) -> "pd.Series[str]":
-    """The tags that are equal only for equal bytes, which are S3's. Any other is missing.
+    """The tags that look like a digest of the bytes, which are S3's. Any other is missing.
 
-    With `verify`, only those count whose server is known to compute them from the bytes.
+    They prove equal bytes only with `verify`, which keeps those whose server is known to compute
+    them from the bytes.
     """
     tags = rows.strings(frame, "etag").fillna("")
     usable = rows.strings(frame, "path").fillna("").str.match("s3[an]?://")

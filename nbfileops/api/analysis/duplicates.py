@@ -23,15 +23,18 @@ def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
     tags = pd.Series(pd.factorize(keys["content"])[0], keys.index).groupby(keys["size"])
     lowest = tags.transform("min")
     undecided = (lowest < 0) | (lowest != tags.transform("max"))
-    if verify and undecided.any():
-        keys.loc[undecided, "content"] = checksums(files[undecided])
-        keys.loc[undecided, "compared"] = "checksum"
-    elif undecided.any():
+    if undecided.any() and not verify:
         print(
             f"{counted(int(undecided.sum()), 'file')} share a size with others that their tags "
             "cannot be compared with. duplicates(verify=True) compares their checksums."
         )
-    keys = _repeated(keys.dropna())
+    if not verify:
+        keys = _repeated(keys.dropna())
+        undecided = _have_unproven_tag(files.loc[keys.index], keys)
+    if len(unproven := keys.index[undecided]):
+        keys.loc[unproven, "content"] = checksums(files.loc[unproven])
+        keys.loc[unproven, "compared"] = "checksum"
+    keys = _repeated(keys)
     keys = _repeated(keys[~_is_same_file_again(files.loc[keys.index])])
     found = _in_groups(files.loc[keys.index], keys)
     if (unsure := _may_be_the_kept_file(found)).any():
@@ -40,6 +43,12 @@ def duplicates(frame: pd.DataFrame, verify: bool) -> pd.DataFrame:
             "time of its group's first, and may be that very file through another server or mount."
         )
     return found.assign(redundant=found["redundant"] & ~unsure)
+
+
+def _have_unproven_tag(files: pd.DataFrame, keys: pd.DataFrame) -> "pd.Series[bool]":
+    """Those whose tag is no proof, and all that share it."""
+    unproven = content_tags(files, verify=True).isna()
+    return unproven.groupby([keys["size"], keys["content"]]).transform("any")
 
 
 def _repeated(keys: pd.DataFrame) -> pd.DataFrame:

@@ -1,11 +1,14 @@
 import hashlib
 import os
+import re
 
 import pandas as pd
 import pytest
 
 import nbfileops
 from nbfileops import FileOpsError
+from tests.api.datasets.lake import traffic
+from tests.stores.cloud.s3.support import Front
 
 
 def listing(place, files):
@@ -36,11 +39,15 @@ def test_duplicates_on_s3_come_from_tags_most_wasteful_first(s3, capsys):
         "e2": b"",
         "u": b"uu",
     }
-    assert table(listing(s3, files).files.duplicates(), "group", "redundant", "compared") == [
-        ["b", 1, False, "etag"],
-        ["b (copy)", 1, True, "etag"],
-        ["a", 2, False, "etag"],
-        ["a2", 2, True, "etag"],
+    frame = listing(s3, files)
+    with traffic(s3) as seen:
+        found = frame.files.duplicates()
+    assert seen["reads"] == 4
+    assert table(found, "group", "redundant", "compared") == [
+        ["b", 1, False, "checksum"],
+        ["b (copy)", 1, True, "checksum"],
+        ["a", 2, False, "checksum"],
+        ["a2", 2, True, "checksum"],
     ]
     assert capsys.readouterr().out == ""
 
@@ -67,18 +74,45 @@ def test_verify_finds_duplicates_across_stores_and_part_sizes(local, s3):
 
 
 @pytest.mark.parametrize(("is_amazon", "compared"), [(True, "etag"), (False, "checksum")])
-def test_verify_trusts_only_amazons_tags(s3, monkeypatch, is_amazon, compared):
+def test_only_amazons_tags_are_proof(s3, monkeypatch, is_amazon, compared):
     files = listing(s3, {"a/f": b"same", "b/f": b"same"})
     monkeypatch.setattr("nbfileops.stores.cloud.s3.route.Route.is_aws", is_amazon)
-    assert files.files.duplicates(verify=True)["compared"].tolist() == [compared] * 2
+    for verify in (False, True):
+        assert files.files.duplicates(verify=verify)["compared"].tolist() == [compared] * 2
+    differences = files[:1].files.diff(files[1:], on="name")
+    assert differences["difference"].tolist() == ["same" if is_amazon else "unknown"]
     differences = files[:1].files.diff(files[1:], on="name", verify=True)
     assert table(differences, "difference", "compared") == [["a/f", "same", compared]]
 
 
+@pytest.mark.parametrize("tag", ["ab" * 16, "ab" * 16 + "-2"])
+def test_one_tag_for_other_bytes_makes_nothing_redundant_or_same(s3, tag):
+    for path, data in {"a/f": b"AAAA", "b/f": b"BBBB", "c/f": b"AAAA"}.items():
+        s3.put(path, data)
+
+    def with_one_tag(request):
+        request.headers = {k: v for k, v in request.headers.items() if k.lower() != "if-match"}
+        status, headers, body = front.forward(request)
+        headers = {k: f'"{tag}"' if k.lower() == "etag" else v for k, v in headers.items()}
+        if "list-type" in request.query:
+            body = re.sub(rb"<ETag>.*?</ETag>", f'<ETag>"{tag}"</ETag>'.encode(), body)
+            headers = {}
+        return status, headers, body
+
+    with Front(s3.rig) as front:
+        front.answer = with_one_tag
+        front.store()
+        files = nbfileops.browse(s3.url, recursive=True, account="front")
+        assert set(files["etag"]) == {tag}
+        assert files[:1].files.diff(files[1:2], on="name")["difference"].tolist() == ["unknown"]
+        assert table(files.files.duplicates(), "redundant") == [["a/f", False], ["c/f", True]]
+
+
 def test_a_file_is_no_duplicate_of_itself(local, s3):
     once = listing(s3, {"f": b"data"})
+    nbfileops.add_account("other", s3.url, **s3.rig.settings)
     respelled = once.assign(path=once["path"].str.replace("-bucket/", "-bucket@us-east-1/"))
-    assert pd.concat([once, once, respelled, once.assign(account="b")]).files.duplicates().empty
+    assert pd.concat([once, once, respelled, once.assign(account="other")]).files.duplicates().empty
     local.put("real/f", b"data")
     os.symlink("real", f"{local.url}alias")
     os.symlink("real/f", f"{local.url}link")
@@ -108,17 +142,18 @@ def test_diff_says_what_it_compared_and_what_it_cannot_know(rigs, capsys):
     assert table(result, "difference", "compared") == [
         ["edited", "unknown", "size"],
         ["empty", "same", "size"],
-        ["equal", "same", "etag"],
+        ["equal", "unknown", "etag"],
         ["grown", "different", "size"],
         ["new", "missing", "name"],
         ["old", "extra", "name"],
         ["parts", "unknown", "size"],
     ]
-    assert "2 pairs" in capsys.readouterr().out
+    assert "3 pairs" in capsys.readouterr().out
     assert list(result.columns[:4]) == ["path", "size", "etag", "status"]
     assert result["path"].isna().tolist() == (result["difference"] == "extra").tolist()
-    assert table(here.files.diff(there, verify=True).iloc[[0, 6]], "difference", "compared") == [
+    assert table(here.files.diff(there, verify=True).iloc[[0, 2, 6]], "difference", "compared") == [
         ["edited", "different", "checksum"],
+        ["equal", "same", "checksum"],
         ["parts", "same", "checksum"],
     ]
 
