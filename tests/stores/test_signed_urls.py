@@ -60,6 +60,7 @@ def shown(frame):
 )
 def test_no_row_holds_a_signature_and_each_can_be_used(site, local, query):
     url = f"{site}a.csv?{query.format(SECRET)}"
+    assert SECRET not in shown(nbfileops.copy(url, local.url, dry_run=True))
     rows = nbfileops.browse(url)
     assert SECRET not in shown(rows)
     assert nbfileops.read(rows)["n"].tolist() == [1]

@@ -5,6 +5,7 @@ import random
 import tempfile
 import time
 from contextlib import AsyncExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ import nbfileops
 from nbfileops import FileOpsError
 from tests.rigs.base import free_port
 from tests.stores.pooled.support import Relay, failure, run
+from tests.wrapping import wrapped
 
 REMOVERS = {"asyncssh": "removes-on-open", "pyftpdlib": "removes-when-sent"}
 removing = pytest.mark.rigs(*REMOVERS)
@@ -166,6 +168,33 @@ def test_more_connections_are_made_once_logins_work_again(place, client):
         while relay.count < 3 and time.monotonic() < deadline:
             run(crowd())
         assert relay.count >= 3
+
+
+@pytest.mark.rigs("pyftpdlib")
+def test_the_next_command_makes_more_connections_once_logins_work_again(place):
+    place.put("f")
+    with Relay(place.rig.port) as relay:
+        url = place.url.replace(f":{place.rig.port}/", f":{relay.port}/")
+        nbfileops.add_account("relayed", url, **place.rig.settings)
+
+        def browse_until(is_done):
+            """One command, whose calls come in crowds for as long as it takes."""
+            deadline = time.monotonic() + 60
+
+            async def crowd(name, path, call, data):
+                while not is_done() and time.monotonic() < deadline:
+                    await asyncio.gather(*(call(data) for _ in range(8)))
+                return await call(data)
+
+            with wrapped(crowd, SimpleNamespace(url=url)):
+                nbfileops.browse(url)
+            assert is_done()
+
+        nbfileops.browse(url)
+        relay.resets = 99
+        browse_until(lambda: relay.resets < 99)
+        relay.resets = 0
+        browse_until(lambda: relay.count >= 3)
 
 
 @pytest.mark.rigs("openssh")

@@ -169,7 +169,8 @@ def test_a_cut_listing_does_not_hide_that_two_folders_are_one(place):
 
 @some
 def test_a_frame_of_nested_folders_is_listed_once(place):
-    place.fill(*("d/" * depth + "f" for depth in range(1, 21)))
+    levels = 400 if place.rig.name == "local" else 20  # On S3, each folder costs a request.
+    place.fill(*("d/" * depth + "f" for depth in range(1, levels + 1)))
     rows, listed = browse(place.url, recursive=True, type="any"), []
 
     async def count(name, path, call, data):
@@ -178,6 +179,6 @@ def test_a_frame_of_nested_folders_is_listed_once(place):
         return answer
 
     with wrapped(count, place):
-        assert len(delete(rows, recursive=True, yes=True)) == 40
-    assert sum(listed) <= 3 * 40
+        assert len(delete(rows, recursive=True, yes=True)) == 2 * levels
+    assert sum(listed) <= 3 * 2 * levels
     assert not place.files()
