@@ -33,16 +33,15 @@ def diff(frame: pd.DataFrame, other: pd.DataFrame, on: str, verify: bool) -> pd.
     other = as_pandas(other)
     if not isinstance(other, pd.DataFrame):
         raise error("bad_input", "diff takes another listing, as nbfileops.browse gives it.")
-    found = Differences(frame, other, on, lambda files: content_tags(files, verify=True))
+    found = Differences(frame, other, on, lambda files: content_tags(files, verify))
     here, there = found.unsure()
     if verify and len(here):
         pairs = list(zip(listed_files(here), listed_files(there), strict=True))
         found.settle(ask_stores(frame, pairs, prove))
     elif len(here):
-        found.note_equal_tags(content_tags(here, verify=False) == content_tags(there, verify=False))
         print(
             f"{counted(len(here), 'pair')} of files agree in size, but have tags that "
-            "prove nothing. diff(other, verify=True) compares their checksums."
+            "cannot be compared. diff(other, verify=True) compares their checksums."
         )
     return found.rows()
 
@@ -72,10 +71,6 @@ class Differences:
         self._difference.iloc[self._unsure[~are_open(found)]] = "different"
         self._difference.iloc[self._unsure[are_same(found)]] = "same"
         self._compared.iloc[self._unsure[~are_open(found)]] = "checksum"
-
-    def note_equal_tags(self, equal: "pd.Series[bool]") -> None:
-        """One for each unsure pair, which stays `unknown`."""
-        self._compared.iloc[self._unsure[equal.to_numpy(bool, na_value=False)]] = "etag"
 
     def rows(self) -> pd.DataFrame:
         there, found = self._there, {"difference": self._difference, "compared": self._compared}

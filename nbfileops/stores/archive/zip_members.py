@@ -103,7 +103,8 @@ class ZipMembers(Members[zipfile.ZipInfo]):
             if (path := self.path_of(name)) is None:
                 continue
             etag = f"W/{member.file_size}-crc{member.CRC:08x}"
-            entry = Entry(path, member.file_size, etag, _time(member, extras), _kind(member, name))
+            time, kind = _time(member, extras), _kind(member, name)
+            entry = Entry(path, member.file_size, etag, time, kind, mode=_mode(member))
             if path in self.members and not self.entries[path].same_version(entry):
                 self.failures[path] = error(
                     "ambiguous",
@@ -219,6 +220,12 @@ def _extra_fields(extra: bytes) -> Iterator[tuple[int, bytes]]:
         tag, length = struct.unpack_from("<HH", extra)
         yield tag, extra[4 : 4 + length]
         extra = extra[4 + length :]
+
+
+def _mode(member: zipfile.ZipInfo) -> int | None:
+    """Without a file type it is made up, as the 0600 that Python's `writestr` gives."""
+    mode = member.external_attr >> 16
+    return mode & 0o777 if stat.S_ISREG(mode) or stat.S_ISDIR(mode) else None
 
 
 def _kind(member: zipfile.ZipInfo, name: str) -> Kind:

@@ -2,8 +2,9 @@
 
 import errno
 import os
+import shutil
 import struct
-import tarfile
+import zipfile
 
 import pytest
 
@@ -100,17 +101,24 @@ def test_a_link_to_a_private_file_is_replaced_by_a_private_one(local, behind, wa
     assert overwrite(local, "link").st_mode == 0o100000 | wanted
 
 
-def test_private_members_of_a_tar_stay_private(local):
+@pytest.mark.parametrize("form", ["gztar", "zip"])
+def test_private_members_of_an_archive_stay_private(local, form):
     local.fill("a/keys/id", "a/run.sh", "a/fixed", "a/plain")
     given = {"keys": 0o700, "keys/id": 0o600, "run.sh": 0o4755, "fixed": 0o400, "plain": 0o644}
     for name, bits in given.items():
         os.chmod(f"{local.url}a/{name}", bits)
-    with tarfile.open(f"{local.url}a.tgz", "w:gz") as archive:
-        archive.add(f"{local.url}a", ".")
+    archive = shutil.make_archive(f"{local.url}a", form, f"{local.url}a")
     os.umask(0o002)
-    nbfileops.copy(f"{local.url}a.tgz/", f"{local.url}b/")
+    nbfileops.copy(f"{archive}/", f"{local.url}b/")
     got = {name: os.stat(f"{local.url}b/{name}").st_mode & 0o7777 for name in given}
     assert got == given | {"run.sh": 0o755, "fixed": 0o600, "plain": 0o664}
+
+
+def test_the_made_up_mode_of_a_zip_member_is_not_kept(local):
+    with zipfile.ZipFile(f"{local.url}a.zip", "w") as archive:
+        archive.writestr("f", b"data")
+    nbfileops.copy(f"{local.url}a.zip/f", local.url)
+    assert mode(f"{local.url}f") == 0o644
 
 
 @pytest.fixture
