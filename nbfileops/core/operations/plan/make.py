@@ -1,8 +1,9 @@
-"""Makes the plan. It changes nothing, except that a move may write and remove a probe file."""
+"""Makes the plan. It changes nothing, except that it may write and remove a probe file."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from nbfileops.base.errors import MISSING, FileOpsError, error
@@ -14,6 +15,7 @@ from nbfileops.core.operations import attributes, done_files, envelopes, unseen
 from nbfileops.core.operations.plan import (
     archives,
     collisions,
+    local_times,
     new_names,
     openpgp_names,
     pinned,
@@ -47,6 +49,8 @@ async def make_plan(request: OperationRequest, run: Run) -> Plan:
         return plan
 
     request = await respelling.with_stored_target(request, run)
+    if local_times.needs_steps(request):
+        request = replace(request, may_wait=False)
     return await waiting.with_or_without(of_sources, request)
 
 
@@ -78,6 +82,7 @@ async def complete_plan(
         await archives.refuse_replacing(plan.pending(), identities)
     await archives.refuse_unreadable(plan.pending())
     await refuse_read_only(plan.pending(), policy, request.read_only, identities)
+    await local_times.refuse_by_age(plan.pending(), request, run)
     if policy.has_targets:
         await _check_targets(plan, request, identities, run)
     else:
@@ -135,6 +140,7 @@ async def _check_targets(
     await conflicts.look()
     run.progress.note = ""
     await conflicts.decide()
+    await local_times.refuse_updates(steps, request, run)
     if policy.if_exists == "keep-both":
         await KeepBoth(steps, policy, identities, run).decide()
     request.hold_back(steps)

@@ -16,6 +16,7 @@ from nbfileops.stores.pooled.ftp.login import Login
 from nbfileops.stores.pooled.ftp.session import FtpSession
 from nbfileops.stores.pooled.store import PooledStore
 from nbfileops.stores.servers import canonical_host, unreachable
+from nbfileops.stores.zones import Offset
 
 
 class FtpStore(PooledStore[FtpSession]):
@@ -43,6 +44,16 @@ class FtpStore(PooledStore[FtpSession]):
         port = "" if self.address.port in (None, 21, 990) else f":{self.address.port}"
         spelled = f"ftp://{host}{port}/{real}{name}"
         return spelled.casefold() if is_windows else spelled
+
+    @property
+    def offset(self) -> Offset | None:
+        """What was seen of its times, unless the account names their zone."""
+        return None if self.account.get("timezone") else self._login.quirks.offset
+
+    async def measure_offset(self, folder: str) -> None:
+        """Where the login may write. A server that needs direct uploads may collect any file."""
+        if not (self.account.get("timezone") or self.abilities.direct_writes):
+            await self.call(folder, lambda session: session.measure_offset(folder))
 
     def translate(self, path: str, failure: Exception) -> FileOpsError:
         root, url = self.address.root, self.url(path)

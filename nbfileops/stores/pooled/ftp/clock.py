@@ -5,14 +5,15 @@ from zoneinfo import ZoneInfo
 
 from nbfileops.stores.contract import Store
 from nbfileops.stores.pooled.ftp.quirks import Quirks
+from nbfileops.stores.zones import FARTHEST_ZONE, Offset
 
 NEAREST_ZONE = timedelta(minutes=25)  # Less is a clock that is merely wrong.
-FARTHEST_ZONE = timedelta(hours=14, minutes=5)
+SUMMER_TIME = timedelta(hours=1)  # By which an older file's offset may differ from today's.
 
 
 class Clock:
-    """It only tells the user of an offset. One that was learnt by some commands, and not by
-    others, would give a file two times, and `update` would trust the wrong one.
+    """It notes an offset, but corrects no time. One that was learnt by some commands, and not
+    by others, would give a file two times, and `update` would trust the wrong one.
     """
 
     def __init__(self, store: Store, quirks: Quirks) -> None:
@@ -30,22 +31,31 @@ class Clock:
         """Of a file that was written this moment."""
         offset = self.from_server(stated) - datetime.now(UTC)
         if NEAREST_ZONE < abs(offset) < 2 * FARTHEST_ZONE:
-            self._tell(f"dated a new file {_span(offset)}")
+            self._note(
+                offset - SUMMER_TIME, offset + SUMMER_TIME, f"dated a new file {_span(offset)}"
+            )
+        else:
+            self._quirks.offset = None  # What a listing suggested was one file's own time.
         self._quirks.clock_is_checked = True
 
     def check_listed(self, newest: datetime) -> None:
         """Only a zone to the east shows, and only while some file is new enough."""
         offset = newest - datetime.now(UTC)
         if NEAREST_ZONE < offset < FARTHEST_ZONE:
-            self._tell(f"lists a file that is dated {_span(offset)}")
+            self._note(timedelta(0), FARTHEST_ZONE, f"lists a file that is dated {_span(offset)}")
 
-    def _tell(self, finding: str) -> None:
-        if not self._quirks.clock_is_checked:
-            self._quirks.clock_is_checked = True
-            self._store.notices.append(
-                f"{self._store.address.root} {finding}. If it gives local times, all ages are off: "
-                'give the account its zone, such as timezone = "Europe/Paris".'
-            )
+    def _note(self, least: timedelta, most: timedelta, seen: str) -> None:
+        quirks = self._quirks
+        if quirks.clock_is_checked:
+            return
+        finding = (
+            f"{self._store.address.root} {seen}. If it gives local times, all ages are off: "
+            'give the account its zone, such as timezone = "Europe/Paris".'
+        )
+        quirks.offset = Offset(least, most, finding)
+        if not quirks.clock_is_told:
+            quirks.clock_is_told = True
+            self._store.notices.append(finding)
 
 
 def _span(offset: timedelta) -> str:

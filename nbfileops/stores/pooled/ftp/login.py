@@ -28,7 +28,7 @@ class Login:
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         self._address, self._account, self._timeout = address, account, timeout
         self._encoding = account.get("encoding", "utf-8")
-        self._quirks = Quirks(needs_active_mode=account.get("active_mode", False))
+        self.quirks = Quirks(needs_active_mode=account.get("active_mode", False))
         self._typed_password = ""
 
     def connect(self) -> Control:
@@ -36,7 +36,7 @@ class Login:
         user, password = self._credentials()
         is_implicit = self._account.get("implicit_tls", address.port == IMPLICIT_TLS_PORT)
         port = address.port or (IMPLICIT_TLS_PORT if is_implicit else 21)
-        control = Control(address.host, port, self._timeout, self._tls, self._quirks)
+        control = Control(address.host, port, self._timeout, self._tls, self.quirks)
         try:
             self._greet(control, is_implicit)
             self._log_in(control, user, password)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from nbfileops.stores.zones import Offset
+
 
 @dataclass
 class Quirks:
@@ -11,4 +13,6 @@ class Quirks:
     omits_close_notify: bool = False  # At the end of a listing under TLS.
     # By top folder: whether every missing path below it passes for an empty folder.
     invents_folders: dict[str, bool] = field(default_factory=dict)
-    clock_is_checked: bool = False
+    clock_is_checked: bool = False  # A new file was asked for its time.
+    clock_is_told: bool = False
+    offset: Offset | None = None  # If its times were seen to be off.

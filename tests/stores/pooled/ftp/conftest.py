@@ -1,3 +1,5 @@
+from ftplib import FTP
+
 import pytest
 
 import nbfileops
@@ -22,3 +24,11 @@ def served(place):
     yield serve
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """Each command from now on."""
+    lines, put = [], FTP.putcmd
+    monkeypatch.setattr(FTP, "putcmd", lambda ftp, line: put(ftp, lines.append(line) or line))
+    return lines

@@ -3,7 +3,6 @@
 import os
 import random
 from datetime import UTC, datetime
-from ftplib import FTP
 
 import pytest
 
@@ -16,14 +15,6 @@ proftpd = pytest.mark.rigs("proftpd")
 imitated = pytest.mark.rigs("pyftpdlib")
 DIRECT = 'upload = "direct"'
 LARGE = random.Random(5).randbytes(3_000_000)
-
-
-@pytest.fixture
-def sent(monkeypatch):
-    """Each command from now on."""
-    lines, put = [], FTP.putcmd
-    monkeypatch.setattr(FTP, "putcmd", lambda ftp, line: put(ftp, lines.append(line) or line))
-    return lines
 
 
 def as_user(place, user, **settings):
