@@ -22,6 +22,7 @@ from nbfileops.core.polling.rules import Rules
 from nbfileops.core.polling.scanner import Failure, Scan, Scanner, combined
 from nbfileops.core.polling.seen_files import SeenFiles, within_bounds
 from nbfileops.core.polling.settling import Settling
+from nbfileops.core.polling.temporary_names import TemporaryNames
 from nbfileops.core.polling.versions import where, without
 from nbfileops.core.run import Run
 from nbfileops.stores.locations import Location
@@ -51,6 +52,9 @@ class Readiness:
     ) -> None:
         self.seen = SeenFiles(scanners, rules, checkpoint)
         self.settling = Settling(rules.settle)
+        self._temporary = TemporaryNames(
+            [each.source for each in scanners], rules.selection.filters
+        )
         self.markers = None
         if rules.done_file:
             self.markers = DoneFiles(rules.done_file, rules.selection.ignore_case, run)
@@ -94,6 +98,8 @@ class Readiness:
             await asyncio.to_thread(self._supersede_offers, self._checkpoint, changed)
         self.begun |= first
 
+        unfinished = await asyncio.to_thread(self._temporary.among, changed)
+        changed = where(changed, ~unfinished)
         ready = await asyncio.to_thread(self.settling.settled, changed, started, ended)
         held = Counter({"still changing": int((~ready).sum())})
         look_again = False
@@ -104,6 +110,7 @@ class Readiness:
             ready, held = _released(ready, marks)
         if gone is None and "deleted" in self._rules.events:
             held["not confirmed as deleted"] = changes.absent.num_rows
+        held["under a transfer's temporary name"] = int(unfinished.sum())
         held["behind a broken link"] = sum(scan.dead_links for scan in scans)
 
         fresh = await asyncio.to_thread(self.seen.unreported, where(changed, ready))
@@ -131,6 +138,7 @@ class Readiness:
     async def _begin_from(self, files: pa.Table, folders: Sequence[Location]) -> None:
         # A file that has yet to age into --older-than is there at the start all the same.
         files = where(files, within_bounds(files, replace(self._rules.selection, older_than=None)))
+        files = where(files, ~await asyncio.to_thread(self._temporary.among, files))
         if marks := await self._marks(files, folders, twice=True):
             files = where(files, marks.in_time)  # The first half of an unfinished job is not old.
         await asyncio.to_thread(self.seen.begin, files)
