@@ -1,15 +1,18 @@
 """Keeps a file from being removed or replaced on the strength of a server's local times."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from nbfileops.base.errors import error
+from nbfileops.base.errors import FileOpsError, error
+from nbfileops.base.tasks import clean_up
 from nbfileops.core.operations.steps import OperationRequest, Step
 from nbfileops.core.operations.times import kept_time
 from nbfileops.core.run import Run
+from nbfileops.stores.contract import Upload
 from nbfileops.stores.locations import Location
 from nbfileops.stores.zones import ANY_ZONE, Offset
 
@@ -23,7 +26,7 @@ class Zoned(Protocol):
     @property
     def offset(self) -> Offset | None: ...
 
-    async def measure_offset(self, folder: str) -> None: ...
+    def clock_probe(self, folder: str) -> Upload | None: ...
 
 
 class _Claim(NamedTuple):
@@ -90,9 +93,24 @@ async def _check(
     for store, group in open_claims.items():
         if not isinstance(store, Zoned):
             continue
-        folders = dict.fromkeys(claim.file.parent.path for claim in group if claim.may_write)
+        folders = dict.fromkeys(claim.file.parent for claim in group if claim.may_write)
         for folder in [] if request.dry_run else list(folders)[:MOST_FOLDERS]:
-            await run.retrying(partial(store.measure_offset, folder), store)
+            try:
+                await run.retrying(partial(_measure, store, folder, run), store)
+            except FileOpsError as failure:
+                # A refusal leaves the times as they are stated, as the login may be a narrow one.
+                if failure.has_code("connection_failed", "timeout"):
+                    for claim in group:
+                        claim.step.fail(failure)
+                    break
         for claim in group:
-            if (offset := store.offset) and not claim.holds(offset):
+            if claim.step.pending and (offset := store.offset) and not claim.holds(offset):
                 claim.step.fail(error("bad_account", f"{doubt(claim.step)}: {offset.finding}"))
+
+
+async def _measure(store: Zoned, folder: Location, run: Run) -> None:
+    if upload := store.clock_probe(folder.path):
+        try:
+            await upload.finish()
+        finally:
+            await clean_up(run.abort_write(upload.abort, folder), sys.exception())

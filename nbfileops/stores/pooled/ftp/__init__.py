@@ -10,12 +10,14 @@ from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.paths import folder_of
 from nbfileops.stores.accounts import Account
 from nbfileops.stores.addresses import Address
-from nbfileops.stores.contract import Abilities
+from nbfileops.stores.contract import Abilities, Upload, WriteOptions
 from nbfileops.stores.pooled.ftp import replies, tls
 from nbfileops.stores.pooled.ftp.login import Login
 from nbfileops.stores.pooled.ftp.session import FtpSession
 from nbfileops.stores.pooled.store import PooledStore
+from nbfileops.stores.pooled.streams import WriteStream
 from nbfileops.stores.servers import canonical_host, unreachable
+from nbfileops.stores.staging import staged_path
 from nbfileops.stores.zones import Offset
 
 
@@ -27,9 +29,11 @@ class FtpStore(PooledStore[FtpSession]):
     def __init__(self, address: Address, account: Account, timeout: float) -> None:
         super().__init__(address, account, timeout)
         self._login = Login(address, account, timeout)
+        self._has_mlsd = False
 
     def connect(self) -> FtpSession:
         control = self._login.connect()
+        self._has_mlsd = control.has_mlsd
         if not control.sets_times:
             self.abilities = replace(self.abilities, keeps_time=False)
         return FtpSession(self, control)
@@ -50,10 +54,17 @@ class FtpStore(PooledStore[FtpSession]):
         """What was seen of its times, unless the account names their zone."""
         return None if self.account.get("timezone") else self._login.quirks.offset
 
-    async def measure_offset(self, folder: str) -> None:
-        """Where the login may write. A server that needs direct uploads may collect any file."""
-        if not (self.account.get("timezone") or self.abilities.direct_writes):
-            await self.call(folder, lambda session: session.measure_offset(folder))
+    def clock_probe(self, folder: str) -> Upload | None:
+        """An upload that shows the `offset` when it is finished, and must then be aborted.
+
+        A server with MLSD follows the standard that asks for UTC. One that needs direct uploads
+        may collect any file.
+        """
+        is_known = self.account.get("timezone") or self._login.quirks.clock_is_checked
+        if is_known or self._has_mlsd or self.abilities.direct_writes:
+            return None
+        options = WriteOptions(size=0)
+        return WriteStream(self, self.pool, staged_path(folder), options, self.publish, None)
 
     def translate(self, path: str, failure: Exception) -> FileOpsError:
         root, url = self.address.root, self.url(path)

@@ -1,8 +1,8 @@
 """The store's calls as FTP commands."""
 
 import ftplib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from nbfileops.base.errors import FileOpsError, error
@@ -21,7 +21,6 @@ from nbfileops.stores.pooled.session import (
     Session,
     Writer,
 )
-from nbfileops.stores.staging import staged_path
 
 T = TypeVar("T")
 
@@ -143,31 +142,6 @@ class FtpSession(Session):
                     return command(bare)
             raise
 
-    def measure_offset(self, folder: str) -> None:
-        """By an empty part file. A server with MLSD follows the standard that asks for UTC."""
-        control, lookup, probe = self.control, self.lookup, staged_path(folder)
-        if control.has_mlsd or control.quirks.clock_is_checked:
-            return
-        with _unless_refused():
-            self.send(probe, lambda name: control.begin(f"STOR {name}"))
-            try:
-                control.end()
-                if stated := lookup.stated_time(probe):
-                    lookup.clock.check_new_file(stated)
-                control.quirks.clock_is_checked = True
-            finally:
-                self._remove_probe(probe)
-
-    def _remove_probe(self, probe: str) -> None:
-        with _unless_refused():
-            self.send(probe, lambda name: self.control.voidcmd(f"DELE {name}"))
-            return
-        if self.lookup.size(probe) is not None:
-            self.store.notices.append(
-                f"The empty file {self.store.url(probe)} showed the server's time, and could not "
-                "be removed. With a timezone on the account, no such file is written."
-            )
-
     def real_folder(self, folder: str) -> str:
         """With links resolved as far as it exists, on servers that resolve them."""
         if not folder:
@@ -178,15 +152,6 @@ class FtpSession(Session):
         quoted = ftplib.parse257(reply) if reply.startswith("257") else ""
         real = quoted.encode("latin-1").decode(self.store.encoding, "backslashreplace")
         return f"{real.rstrip('/')}/".removeprefix("/") if real else folder
-
-
-@contextmanager
-def _unless_refused() -> Iterator[None]:
-    try:
-        yield
-    except REFUSALS as failure:
-        if replies.ends_session(str(failure)):
-            raise
 
 
 def _bare(name: str) -> str | None:
