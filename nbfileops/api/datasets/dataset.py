@@ -12,12 +12,13 @@ from pyarrow import fs
 
 from nbfileops.api.datasets import formats
 from nbfileops.api.datasets.files import DataFile, Handler
-from nbfileops.api.datasets.guards import check_headers_agree
+from nbfileops.api.datasets.guards import check_headers_agree, doubts
 from nbfileops.api.datasets.inspection import Inspection, data_files
 from nbfileops.api.datasets.scanners import FileSystemDataset, UnionDataset
 from nbfileops.api.datasets.schemas import joined
 from nbfileops.api.datasets.whole_text import see_all_rows
 from nbfileops.api.login import only_store
+from nbfileops.api.output.foreground import say
 from nbfileops.base.errors import error
 from nbfileops.base.paths import folder_of
 from nbfileops.base.tasks import both
@@ -51,6 +52,8 @@ def dataset(frame: pd.DataFrame, format: Any, partitions: bool, loose_files: boo
         raise error("bad_input", "These rows name no file with data, so there is no schema.")
     check_headers_agree(files)
     schema = joined(files)
+    for doubt in doubts(files):
+        say(doubt)
     names = tuple(schema.names)
     for file in files:
         file.columns = names if file.format is formats.JSON else ()

@@ -50,6 +50,8 @@ def types_of(
         if is_number and _matches(texts[at], _TOO_LONG_FOR_A_FLOAT):
             long.add(field.name)
         fields.append(field if guards.allow(at, guessed[at]) else field.with_type(pa.string()))
+    if head_of:
+        head_of.kept_texts = frozenset(f.name for f in set(fields) - set(guessed.schema))
     return pa.schema(fields), frozenset(long)
 
 

@@ -32,6 +32,8 @@ class DataFile:
     rows: int | None = None
     long_numbers: frozenset[str] = frozenset()  # Columns of text whose digits no float holds.
     header_may_be_data: bool = False  # Its first row looks like the rest, which is all text.
+    header_in_doubt: bool = False  # Its names look like values.
+    kept_texts: frozenset[str] = frozenset()  # Columns that Arrow would have made numbers.
     has_unseen_rows: bool = False  # Its types are those of its head so far.
     content: bytes = b""  # All of a small file that came with its footer.
     columns: tuple[str, ...] = ()  # Of JSON Lines that `CompleteLines` is to show: the dataset's.

@@ -136,8 +136,9 @@ def _add_columns(
         chunks = [each if each.type == kind else each.cast(kind) for each in pieces.pop(stored)]
         values = pa.chunked_array(chunks, kind)[: parsed.count]
         if wanted[stored] == LABELS:
-            labels = values.to_pandas(integer_object_nulls=True)
-            parsed.labels = pd.Index(labels, name=_index_name(schema, stored))
+            labels = pd.Index(values.to_pandas(integer_object_nulls=True))
+            if not labels.equals(pd.RangeIndex(len(labels))):
+                parsed.labels = labels.rename(_index_name(schema, stored))
         else:
             parsed.add(wanted[stored], Column("typed", values))
     # pandas stores an index of evenly spaced integers, such as ids or years, in the footer alone.

@@ -46,7 +46,9 @@ def why_undecodable(failure: UnicodeDecodeError) -> str:
 
     cause = f"it is not {failure.encoding} text near {around(12)!r}"
     is_cut = failure.reason == "unexpected end of data"
-    has_utf8 = not around(THEIR_SIZE).decode(errors="ignore").isascii()
+    # Other encodings give some valid sequences by chance, but more that are not.
+    beyond_ascii = [c for c in around(THEIR_SIZE).decode(errors="replace") if not c.isascii()]
+    has_utf8 = 2 * beyond_ascii.count("\ufffd") <= len(beyond_ascii)
     if failure.encoding == "utf-8" and (is_cut or has_utf8):
         return (
             f"{cause}, and may be cut short or mix two encodings. If so, correct the file, as "

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import count, dropwhile, pairwise
 
 import pyarrow.compute as pc
 
@@ -22,6 +22,7 @@ _NUMBER, _DATE = re.compile(NUMBER, re.ASCII), re.compile(DATE, re.ASCII)
 _YEAR = re.compile(r"(19|20)\d\d")
 _NO_UNIT = re.compile(r"(?i)^\W*\d|\d\d|^[-–—?.* ]+$|^(unknown|missing|none|n\.?/?a\.?|tb[acd])$")
 _TRUTHS = ("true", "false")
+_INDEX = re.compile(r"index|level_\d")  # As pandas and %fwrite call an unnamed one.
 _KINDS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -207,20 +208,23 @@ def _check_are_labels(
     """Years in order are, and so is the 0, 1, 2 that pandas writes. Other values are data."""
     labels, cells = list(values.values()), [cell for at in values for cell in _column(below, at)]
     are_years = all(map(_YEAR.fullmatch, labels)) and sorted(set(labels)) in (labels, labels[::-1])
-    are_counts = filled(names) == list(map(str, range(len(labels))))
+    counts = list(dropwhile(_INDEX.fullmatch, names))
+    are_counts = filled(counts) == list(map(str, range(len(labels))))
     if are_years:
         steps = {abs(int(one) - int(other)) for one, other in pairwise(labels)}
-        if (len(labels) > 2 and len(steps) == 1) or (steps and not names[0]):
+        if steps and not names[0]:
             return
+        is_regular = steps == {1} or (len(labels) > 2 and len(steps) == 1)
+        above_years = 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in cells) > len(cells)
         if steps:
-            is_data = 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in cells) > len(cells)
+            is_data = above_years and not is_regular
         else:  # One year must stand above other numbers.
             is_data = not _are_numbers(cells) or any(len(c) == 4 and c.isdecimal() for c in cells)
         # An amount or two can look like years, and "apples,2000" like "country,2023".
         words = ((at, name) for at, name in enumerate(names) if at not in values)
         is_named = any(name and _is_above_values(name, _column(below, at)) for at, name in words)
-        is_sure = is_named or steps == {1} or len(labels) > 2
-    elif are_counts and not names[0]:
+        is_sure = is_named or ((is_regular or len(labels) > 2) and not above_years)
+    elif are_counts and names[0] != "0":
         return
     else:
         is_sure = not all(cell.lstrip("-").isdecimal() for cell in cells)

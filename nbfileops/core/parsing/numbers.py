@@ -89,19 +89,13 @@ def _has_codes(texts: TextValues) -> bool:
 
 def marks_shown(texts: TextValues) -> Shown:
     """The files in which this column has a sure decimal point, and a sure decimal comma."""
-    points, commas = _marks(texts)
-    if commas.any() and not texts.dtype:  # "1,2" and "10,11" may be two choices from a list.
-        no_pairs = ~texts.matching(rf"{WITH_POINT}|[1-9]\d?,[1-9]\d?") & texts.matching(".*,.*")
-        commas = commas & (texts.semicolons | texts.by_file(no_pairs))
-    return points, commas
-
-
-def _marks(texts: TextValues) -> Shown:
-    """The same, if its values are numbers and no lists."""
     if not texts.all_match(NUMBER):
         return (np.zeros(len(texts.files), bool),) * 2
     commas = ~texts.matching(WITH_POINT) & texts.matching(".*,.*")
-    return texts.by_file(~texts.matching(WITH_COMMA)), texts.by_file(commas)
+    # "1,2" and "3,12" may be two choices from a list.
+    pairs = ~texts.by_file(commas & ~texts.matching(r"[1-9]\d?,[1-9]\d?"))
+    lists = pairs & texts.by_file(texts.matching(r"\d+,\d")) & ~texts.semicolons
+    return texts.by_file(~texts.matching(WITH_COMMA)), texts.by_file(commas) & ~lists
 
 
 def _marks_for_others(texts: TextValues) -> Shown:
@@ -117,13 +111,16 @@ def _commas(texts: TextValues, evidence: Evidence) -> Mask:
     owners, semicolons = texts.owners, texts.semicolons[texts.owners]
     if not texts.dtype and texts.all_match(_TRIPLES):
         longer = text_buffers.lengths(texts.values) > text_buffers.lengths(texts.values).min()
-        lists = texts.matching(".* .*") | (has_comma & (longer.any() and not semicolons.any()))
+        spaced = texts.matching(".* .*") & ~semicolons
+        if spaced.any():  # Where the comma is the decimal mark, spaces group digits.
+            spaced &= ~evidence.of_all_columns(_marks_for_others)[1][owners]
+        lists = spaced | (has_comma & (longer.any() and not semicolons.any()))
         texts.doubt(lists, "which may be a list", "--decimal . for numbers")
     (by_point, by_comma), may_group = marks_shown(texts), has_comma | semicolons
     texts.doubt(by_comma[owners] & ~comma, "among decimal commas")
     if (silent := ~by_point & ~by_comma & texts.by_file(has_mark)).any():
         points, commas = evidence.of_all_columns(_marks_for_others)
-        may_group |= evidence.of_all_columns(_marks)[1][owners]
+        may_group |= commas[owners]
         # A sheet's real numbers say nothing of how its text was typed.
         silent &= np.array([parsed.parser != "excel" for parsed in texts.files])
         by_point = by_point | (silent & points & ~commas)

@@ -17,6 +17,7 @@ _GENERATED = re.compile(
     r"(0\d{5}_\d+(_copy_\d+)?"  # Hive
     r"|\d{8}_\d{6}_\d{5}_[^.]+"  # Athena and Trino
     r"|run-[^.]+-part-[^.]*\d{5}"  # Glue
+    r"|data_\d+\.(parquet|csv|json)"  # DuckDB
     r"|[^.]*\d{4}_part_\d+"  # Redshift
     r"|[^.]*[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # Firehose
     rf"){_PACKED}"

@@ -208,14 +208,26 @@ def test_plain_numbers_and_truth_values_keep_their_types(local):
     assert types == [pa.int64(), pa.float64(), pa.float64(), pa.bool_()]
 
 
-@pytest.mark.parametrize(
-    "data", [b"1,2\n3,4\n", b"0,1\n3,4\n", b"a@b.org,x\nc@d.org,y\n", b"ann,red\nann,red\n"]
-)
+@pytest.mark.parametrize("data", [b"1,2\n3,4\n", b"a@b.org,x\nc@d.org,y\n", b"ann,red\nann,red\n"])
 def test_a_first_row_of_data_is_not_taken_for_the_header(local, data):
     local.put("a.csv", data)
     assert "a.csv may be no header" in refusal(local).message
     named = ds.CsvFileFormat(read_options=csv.ReadOptions(column_names=["a", "b"]))
     assert (len(rows(local, format=named)), len(rows(local, format=ds.CsvFileFormat()))) == (2, 1)
+
+
+@pytest.mark.parametrize("data", [b"0,1\n3,4\n", b"country;2023\nPeru;34.4\n"])
+def test_a_header_that_fread_takes_in_doubt_gets_a_notice(local, data, capsys):
+    url = local.put("a.csv", data)
+    found = rows(local)
+    assert "may be data" in capsys.readouterr().out
+    assert found == nbfileops.read(url).to_dict("records")
+
+
+def test_numbers_that_stay_text_are_named(local, capsys):
+    local.put("a.csv", b"zip,v\n00123,1.\n45678,2.5\n")
+    assert rows(local)[0] == {"zip": "00123", "v": 1.0}
+    assert "a value: zip." in capsys.readouterr().out
 
 
 def test_first_rows_of_text_that_disagree_are_no_headers(local):

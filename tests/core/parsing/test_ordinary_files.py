@@ -45,10 +45,9 @@ SURE = {
         },
     ),
     "a year beside a sure name": ("id,2023\n7,34", {"id": [7], "2023": [34]}),
-    "years above what looks like years": (
-        "land,2000,2010,2020\nPeru,1950,1999,2040",
-        {"land": ["Peru"], "2000": [1950], "2010": [1999], "2020": [2040]},
-    ),
+    "labels before counted columns": ("index,0,1\na,1,2", {"index": ["a"], "0": [1], "1": [2]}),
+    "spaces among semicolons": ("a;pop\nx;522 250", {"a": ["x"], "pop": [522250]}),
+    "spaces beside prices": ("pop\tsum\n522 250\t19,99", {"pop": [522250], "sum": [19.99]}),
     "grouped by spaces": ("n\n1 234\n101 102\n7", {"n": [1234, 101102, 7]}),
     "prices in quotes": ('sum\n"19,99"\n"5,00"', {"sum": [19.99, 5]}),
     "pandas' own names": ("0,1,2\n0.5,1.5,2.5", {"0": [0.5], "1": [1.5], "2": [2.5]}),
@@ -89,7 +88,6 @@ def test_a_file_with_one_reading_needs_no_notice(folder, kind):
         (["101,102", "101,102,103", "104"], "--decimal ."),
         (["101 102", "101 102 103", "104"], "--decimal ."),
         (["101 102", "103 104"], "--decimal ."),
-        (["10,11", "12"], "--decimal ,"),
         (["12345678901234567.89"], "--dtype v=decimal"),
         (["Namibia", "NA", "Peru"], "--na-values 'NA'"),
     ],
@@ -102,15 +100,10 @@ def test_a_column_in_doubt_stays_text(folder, values, option):
     assert folder.values(content, dtype="v=string", strict=True)["v"] == values
 
 
-@pytest.mark.parametrize("items", ["10,11", "101,102,103"])
-def test_what_may_be_a_list_settles_no_other_column(folder, items):
-    content = f'id,pop,items\n1,"1,352","{items}"'
+def test_what_may_be_a_list_settles_no_other_column(folder):
+    content = 'id,pop,items\n1,"1,352","101,102,103"'
     assert folder.values(content)["pop"] == ["1,352"]
     assert "--decimal" in folder.doubt(content)
-
-
-def test_two_choices_are_a_number_on_request(folder):
-    assert folder.values('v\n"10,11"', dtype="v=float", strict=True) == {"v": [10.11]}
 
 
 @pytest.mark.parametrize("code", ["10 11 102", "1.23.456"])
@@ -128,8 +121,11 @@ def test_a_column_of_only_na_is_missing_and_named(folder):
 
 @pytest.mark.parametrize(
     "content",
-    ["country,2023\nPeru,34.4", "apples,2000\npears,15.5\nplums,350", "a,1950,2000\nb,15,350"],
-    ids=range(3),
+    [
+        *("country,2023\nPeru,34.4", "apples,2000\npears,15.5\nplums,350", "a,1950,2000\nb,15,350"),
+        *("item,2022,2023\nRent,1950,2000", "Ann,1990,2000,2010\nBo,1985,1999,2003"),
+    ],
+    ids=range(5),
 )
 def test_years_that_may_be_amounts_are_a_header_with_a_notice(folder, content):
     header, *rows = content.split("\n")
@@ -138,9 +134,20 @@ def test_years_that_may_be_amounts_are_a_header_with_a_notice(folder, content):
     assert len(folder.read(content, skip_rows=0, strict=True)) == len(rows)
 
 
-@pytest.mark.parametrize("first", ["1999,2005", "1999,2000"])
-def test_years_above_years_may_be_data(folder, first):
-    assert "may be data" in folder.refusal(f"Ann,{first}\nBob,1987,1992\nCy,2001,2003")
+def test_years_above_years_may_be_data(folder):
+    assert "may be data" in folder.refusal("Ann,1999,2005\nBob,1987,1992\nCy,2001,2003")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Цена, руб. ВЁ", "cp1251"), ("北京市朝阳区一", "gbk")]
+)
+def test_another_encoding_is_not_taken_for_damaged_utf8(folder, text, encoding):
+    assert "cut short" not in folder.refusal({"a.log": f"{text}\n".encode(encoding)})
+
+
+def test_saved_row_numbers_are_no_labels_that_repeat(folder):
+    content = indexed(None).to_parquet(index=True)
+    assert len(folder.read({"a.parquet": content, "b.parquet": content}, strict=True)) == 6
 
 
 @pytest.mark.parametrize(

@@ -286,6 +286,7 @@ def test_an_append_that_stopped_is_finished_without_doubling(local):
     [
         *("000000_0.gz", "000000_0.deflate", "run-17-part-r-00000", "0000_part_00", "part-0.arrow"),
         *("20260101_120000_00007_abcde_bucket-00000", "s-1-0a1b2c3d-f3c9-41aa-8b00-0123456789ab"),
+        "data_0.json",
     ],
 )
 def test_overwrite_replaces_the_files_of_other_writers(local, name):
