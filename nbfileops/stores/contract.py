@@ -34,8 +34,6 @@ from nbfileops.stores.versions import Pin, Version, VersionPage
 Notes = Mapping[str, str]  # Names of lower-case letters, and values of plain ASCII.
 NO_NOTES: Notes = {}
 
-TICK = 0.02  # Seconds by which a file's time may lag the clock.
-
 
 @dataclass(frozen=True, kw_only=True)
 class Abilities:

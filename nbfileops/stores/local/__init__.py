@@ -14,6 +14,7 @@ import pyarrow as pa
 from nbfileops.base.descriptors import budget
 from nbfileops.base.errors import FileOpsError, error
 from nbfileops.base.forks import cached_property
+from nbfileops.base.prompts import ASKER
 from nbfileops.stores.addresses import WINDOWS
 from nbfileops.stores.contract import Abilities, ListQuery, Page, Removed, Upload, WriteOptions
 from nbfileops.stores.entries import Entry
@@ -120,6 +121,7 @@ class LocalStore(Disk):
         """
         claimed = self._claims.pop(id(expected), None)
         lock, waited = claimed or FileLock(), 0.0
+        command = ASKER.get()  # Each has its own.
 
         def attempt() -> bool:
             try:
@@ -133,7 +135,7 @@ class LocalStore(Disk):
                 self.check_version(path, self.look(path, False), expected)
                 if change:
                     change()
-                elif writer := self._writers.of(self.url(path)):
+                elif writer := self._writers.of(self.url(path), command):
                     if waited < LOCK_WAIT:
                         return False
                     cause = f"{self.url(path)} is still open for writing, in process {writer}."

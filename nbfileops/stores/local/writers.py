@@ -2,43 +2,44 @@
 
 import os
 import stat
+import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from glob import iglob
 
-from nbfileops.stores.contract import TICK
-
-KEPT_FOR = 2.0  # Seconds for which one look at the processes serves for older files.
+KEPT_FOR = 5.0  # Seconds for which one look at the processes serves a command.
 
 
 class Writers:
     def __init__(self) -> None:
-        self._look: tuple[float, dict[str, list[str]]] = 0.0, {}
+        self._lock = threading.Lock()
+        self._command: object = None
+        self._until = 0.0
+        self._descriptors: dict[str, list[str]] = {}
 
-    def of(self, path: str) -> int | None:
+    def of(self, path: str, command: object) -> int | None:
         """The id of such a process."""
-        changed = os.lstat(path).st_mtime + TICK
-        (looked_at, descriptors), now = self._look, time.time()
-        # A time that is far ahead was set, and dates no write.
-        if now - looked_at > KEPT_FOR or looked_at < changed < now + KEPT_FOR:
-            descriptors = {}
-            for name, descriptor in _open_for_writing():
-                descriptors.setdefault(name, []).append(descriptor)
-            self._look = now, descriptors
-        for descriptor in descriptors.get(os.path.basename(path), ()):
+        with self._lock:
+            if command is not self._command or time.monotonic() > self._until:
+                self._descriptors, self._command = _open_for_writing(), command
+                self._until = time.monotonic() + KEPT_FOR
+            descriptors = self._descriptors.get(os.path.basename(path), [])
+        for descriptor in descriptors:
             with suppress(OSError):
                 if _writes(descriptor) and os.path.samestat(os.stat(descriptor), os.lstat(path)):
                     return int(descriptor.split("/")[2])
         return None
 
 
-def _open_for_writing() -> Iterator[tuple[str, str]]:
-    """File names and descriptors. No link is followed, as it may lead to a hung mount."""
+def _open_for_writing() -> dict[str, list[str]]:
+    """Descriptors by file name. No link is followed, as it may lead to a hung mount."""
+    found = defaultdict(list)
     for descriptor in iglob("/proc/[0-9]*/fd/*"):
         with suppress(OSError):
             if _writes(descriptor):
-                yield os.path.basename(os.readlink(descriptor)), descriptor
+                found[os.path.basename(os.readlink(descriptor))].append(descriptor)
+    return found
 
 
 def _writes(descriptor: str) -> bool:

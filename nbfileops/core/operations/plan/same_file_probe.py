@@ -26,6 +26,7 @@ from nbfileops.stores.staging import probe_folder, staged_path
 
 MOST_OTHERS = 4  # Sources of other steps that one target is held against.
 AT_ONCE = 8
+MOST_PROBES = 256  # That exist together, and that a kill can therefore leave.
 
 Sights = dict[Location, bool | FileOpsError]  # Whether each shows the probe, or why that is hidden.
 
@@ -156,25 +157,36 @@ async def same_folders(there: Location, others: list[Location], run: Run) -> lis
 
 
 async def shared_folder(
-    these: set[Location], those: set[Location], run: Run
+    to_empty: Sequence[Location], others: Sequence[Location], run: Run
 ) -> tuple[Location, Location] | None:
-    """One of these and one of those that are the same folder.
+    """A folder that files are to be deleted from, and one of the others that is the same.
 
-    The first probes all have one name, so the work grows with the folders, not with their pairs.
+    Probes of one name stand in many folders together, so that one look serves them all.
     """
-    is_swapped = any(folder.store.abilities.direct_writes for folder in these)
-    written, asked = (those, these) if is_swapped else (these, those)
-    may_hide = any(folder.store.abilities.direct_writes for folder in asked)
+    may_hide = any(folder.store.abilities.direct_writes for folder in (*to_empty, *others))
     name = probe_folder("") if may_hide else staged_path("")
-    async with AsyncExitStack() as stack:
-        probes = (_written(folder.child(name), run) for folder in written)
-        await each(probes, stack.enter_async_context, AT_ONCE)
-        sights = await each(asked, lambda folder: _shows(folder.child(name), run), AT_ONCE)
-    showing = [folder for folder, sight in zip(asked, sights, strict=True) if sight is True]
-    for pair in product(written, showing):
-        there, here = reversed(pair) if is_swapped else pair
-        if await same_folders(there, [here], run):
-            return there, here
+
+    async def showing(written: Sequence[Location], asked: Sequence[Location]) -> list[Location]:
+        async with AsyncExitStack() as remaining:
+            probes = {f: await remaining.enter_async_context(AsyncExitStack()) for f in written}
+
+            async def write(folder: Location) -> None:
+                try:
+                    await probes[folder].enter_async_context(_written(folder.child(name), run))
+                except FileOpsError as failure:
+                    if failure.code != "access_denied":  # Then the deletes fail there too.
+                        raise
+
+            await each(written, write, AT_ONCE)
+            sights = await each(asked, lambda folder: _shows(folder.child(name), run), AT_ONCE)
+            await each(probes.values(), AsyncExitStack.aclose, AT_ONCE)
+        return [folder for folder, sight in zip(asked, sights, strict=True) if sight is True]
+
+    for start in range(0, len(to_empty), MOST_PROBES):
+        group = to_empty[start : start + MOST_PROBES]
+        for there, here in product(group, await showing(group, others)):
+            if await showing([there], [here]):
+                return there, here
     return None
 
 

@@ -11,7 +11,9 @@ from datetime import UTC, datetime
 
 from nbfileops.core.operations import backlog
 from nbfileops.core.operations.steps import Batch, Step
-from nbfileops.stores.contract import TICK, Store
+from nbfileops.stores.contract import Store
+
+TICK = 0.02  # Seconds by which a file's time may lag the clock.
 
 
 async def let_times_settle(steps: Sequence[Step], batches: Sequence[Batch]) -> bool:

@@ -140,7 +140,7 @@ async def _refuse_shared_folders(source: Tree, extra: list[Entry], top: Location
     in_source = {path for _, path in pairs.values()}.union(*(alike[looks] for looks in crowds))
     these = {top.at(folder_of(path)) for path in in_target}
     those = {source.top.at(folder_of(path)) for path in in_source}
-    if pair := await shared_folder(these, those, run):
+    if pair := await shared_folder([*these], [*those], run):
         cure = "Choose folders that lie apart, or --exclude it."
         raise error("inside_source", f"{pair[0]} and {pair[1]} are one folder. {cure}")
 

@@ -9,7 +9,7 @@ from nbfileops.base.errors import FileOpsError, error
 from nbfileops.core.listing.lookup import look_up_all
 from nbfileops.core.operations.compare.listings import is_archive, micros
 from nbfileops.core.operations.run.runner import Executor, Runner
-from nbfileops.core.operations.run.settling import let_times_settle
+from nbfileops.core.operations.run.settling import TICK, let_times_settle
 from nbfileops.core.operations.steps import Batch, Plan, Policy, Step
 from nbfileops.core.operations.sync.extras import confirm_absent
 from nbfileops.core.operations.sync.history import HistoryFile
@@ -17,7 +17,6 @@ from nbfileops.core.operations.sync.plan import fail_unsaved
 from nbfileops.core.operations.sync.request import SyncPlan, SyncRequest
 from nbfileops.core.operations.sync.trees import Tree
 from nbfileops.core.run import Run
-from nbfileops.stores.contract import TICK
 from nbfileops.stores.entries import Entry
 
 Executors = Callable[[Policy, Plan], Awaitable[Executor | None]]

@@ -50,7 +50,7 @@ class Clock:
             return
         finding = (
             f"{self._store.address.root} {seen}. If it gives local times, all ages are off: "
-            'give the account its zone, such as timezone = "Europe/Paris".'
+            'give the account its zone, such as timezone = "Europe/Paris", or else "UTC".'
         )
         quirks.offset = Offset(least, most, finding)
         if not quirks.clock_is_told:

@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 from nbfileops import delete, move
+from nbfileops.stores.local import writers
 from tests.core.operations.helpers import statuses
 from tests.wrapping import once, wrapped
 
@@ -167,6 +168,19 @@ def test_only_a_writer_of_that_very_file_holds_up_only_a_move_by_copy(place, loc
         move(local.url + "d/a", local.url + "b")
         written.write(b"late")
     assert (local.files(), place.files()) == ({"b": b"late"}, {"a": b"a"})
+
+
+@pytest.mark.rigs("minio")
+def test_each_move_looks_for_writers_once_and_afresh(place, local, monkeypatch):
+    monkeypatch.setattr("nbfileops.stores.local.LOCK_WAIT", 0.05)
+    monkeypatch.setattr(writers, "KEPT_FOR", 3600)
+    looks, look = [], writers.iglob
+    monkeypatch.setattr(writers, "iglob", lambda pattern: looks.append(1) or look(pattern))
+    local.fill("log", *(f"d/{n}" for n in range(30)))
+    move(local.url + "d/", place.url)
+    with open(local.url + "log", "ab"):
+        rows = move(local.url + "log", place.url, on_error="report")
+    assert (statuses(rows), len(looks)) == ({"log": "file_in_use"}, 2)
 
 
 def test_a_reader_is_not_waited_for(local, monkeypatch):

@@ -10,7 +10,7 @@ import nbfileops
 from nbfileops.stores.entries import Entry, to_batch, to_entries
 from tests.core.operations.helpers import refused
 from tests.core.operations.sync.support import changes, fill, mirror, places, put, routes
-from tests.wrapping import wrapped
+from tests.wrapping import raising, wrapped
 
 COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
 
@@ -183,6 +183,27 @@ def test_a_folder_of_the_source_that_is_mounted_in_the_target_is_not_emptied(
         nbfileops.sync(disk / "s", f"{place.url}t/", delete=True, yes=True, **options)
     assert (disk / "s/sub/d/b").exists()
     assert not [*disk.rglob("*nbfileops*")]
+
+
+@pytest.mark.rigs("openssh")
+@pytest.mark.parametrize("upload", ["staged", "direct"])
+def test_extras_with_many_look_alikes_need_no_right_beyond_their_deletes(place, local, upload):
+    nbfileops.add_account(place.rig.name, place.url, **place.rig.settings, upload=upload)
+    for day in range(6):
+        put(local, f"day={day}/_SUCCESS", b"")
+        put(place, f"old={day}/_SUCCESS", b"")
+
+    async def refusing(name, path, call, data):
+        if name in ("commit", "make_folder", "remove") and (
+            local.folder in path or "old=0" in path
+        ):
+            raising("access_denied")()
+        return await call(data)
+
+    with wrapped(refusing, place, local):
+        rows = mirror(local, place, on_error="report")
+    assert changes(rows)["old=0/_SUCCESS"] == "access_denied"
+    assert place.files().keys() == {"old=0/_SUCCESS", *local.files()}
 
 
 def test_what_the_filters_leave_out_does_not_count_as_rows(rigs, monkeypatch):
