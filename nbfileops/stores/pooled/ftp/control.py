@@ -65,6 +65,16 @@ class Control(ftplib.FTP):
                 ) from None
             self._secure(self._tls)
 
+    def putline(self, line: str) -> None:
+        try:
+            super().putline(line)
+        except (ssl.SSLEOFError, ConnectionError):
+            # TLS 1.3 refuses a client's certificate after the handshake. A read raises that alert.
+            if isinstance(self.sock, ssl.SSLSocket):
+                with suppress(ssl.SSLEOFError, ConnectionError):
+                    self.sock.recv(1)
+            raise
+
     def prepare(self, utf8: bool) -> None:
         """After the login. If the data cannot be protected, this fails."""
         if self._tls:

@@ -1,10 +1,13 @@
 """Servers whose TLS needs a setting of the account."""
 
+import select
+
 import pytest
 from cryptography.hazmat.primitives import serialization
 
 import nbfileops
 from nbfileops import FileOpsError
+from nbfileops.stores.pooled.ftp.control import Control
 from tests.rigs.ftp import make_certificate
 
 
@@ -27,6 +30,18 @@ def test_implicit_tls_on_any_port(place, served, local):
     nbfileops.add_account("vendor", url, **place.rig.settings)
     nbfileops.FileOps.instance().network_timeout, nbfileops.FileOps.instance().retries = 0.3, 0
     assert "implicit_tls = true" in refusal(url).message
+
+
+@pytest.mark.rigs("vsftpd-tls")
+def test_a_missing_certificate_is_named_if_the_server_hangs_up_first(place, served, monkeypatch):
+    def greet_and_wait(control, implicit_tls, greet=Control.greet):
+        greet(control, implicit_tls)
+        (poller := select.poll()).register(control.sock, select.POLLHUP)
+        assert poller.poll(30_000)
+
+    monkeypatch.setattr(Control, "greet", greet_and_wait)
+    url = served("require_cert=YES")
+    assert "cert_file" in refusal(url).message
 
 
 @pytest.mark.rigs("vsftpd-tls")
