@@ -8,6 +8,7 @@ import subprocess
 import time
 import uuid
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -28,11 +29,22 @@ def unavailable(what):
     pytest.skip(reason)
 
 
+def _own_ports():
+    """Below the range of outgoing connections, and apart from the other test processes' ports."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    own = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(12_000 + own, 32_000, workers)
+    return cycle(secrets.SystemRandom().sample(ports, len(ports)))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    """One below the range that outgoing connections take theirs from while a server starts."""
+    """No other rig gets it, although a server may take seconds to bind it."""
     while True:
         with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", 12_000 + secrets.randbelow(20_000)))
+            probe.bind(("127.0.0.1", next(_PORTS)))
             return probe.getsockname()[1]
 
 

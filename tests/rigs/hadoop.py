@@ -65,8 +65,9 @@ class Cluster:
                 with self.client.create("/probe", WriteOptions(overwrite=True)) as probe:
                     probe.write(b"x")
                 return
-            except (RuntimeError, OSError):
+            except (RuntimeError, OSError) as failure:
                 if time.monotonic() > deadline:
+                    failure.add_note(self.datanode.log.read_text()[-3_000:])
                     raise
                 time.sleep(0.1)
 
